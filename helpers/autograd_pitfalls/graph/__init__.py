@@ -1,0 +1,1 @@
+"""From an autograd graph to plain data. Nothing here draws."""

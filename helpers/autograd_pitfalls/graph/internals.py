@@ -1,0 +1,233 @@
+"""Every use of a private PyTorch API, so that a new release breaks this file and no other."""
+
+import dis
+import gc
+import inspect
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache, lru_cache
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch.autograd.function import BackwardCFunction
+
+from .model import Shape, State
+
+GradFn = Any  # autograd's node types share no base class that a type checker can see
+
+_COPY_SLICES = torch._C._functions.CopySlices  # type: ignore[attr-defined]
+_MODULE_MACHINERY = frozenset(vars(torch.nn.Module()))
+_RAW = "_raw_saved_"
+_FREED = "backward through the graph a second time"
+_VERSIONS = re.compile(r"is at version (\d+); expected version (\d+)")
+
+# name, state, the tensor if it can be had, and its versions (when saved, now) if they differ
+Slot = tuple[str, State, torch.Tensor | None, tuple[int, int] | None]
+
+
+@contextmanager
+def unobserved() -> Iterator[None]:
+    """Hide our own calls from `__torch_function__` modes, and from the garbage collector.
+
+    A walk makes many small objects. They would set the collector off, which costs more than
+    linear time and frees the very cycles that a learner may be looking at.
+    """
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        with torch._C.DisableTorchFunction():
+            yield
+    finally:
+        if collecting:
+            gc.enable()
+
+
+@cache
+def start_lazy_backend() -> None:
+    import torch._lazy.ts_backend
+
+    torch._lazy.ts_backend.init()
+
+
+def sequence_number(node: GradFn) -> int:
+    """When the node was made. Of the nodes that are ready, the engine runs the highest first."""
+    return node._sequence_nr()  # type: ignore[no-any-return]
+
+
+def expected_shape(node: GradFn) -> Shape | None:
+    """The shape that the engine demands of the first gradient sent to this node."""
+    metadata = node._input_metadata[0]
+    return None if metadata.is_nested_tensor else tuple(metadata.shape)
+
+
+def measure(tensor: torch.Tensor) -> tuple[Shape, int, tuple[tuple[int, int], ...]]:
+    """A tensor's shape, the bytes of its elements, and the storages that it keeps alive."""
+    if tensor.layout is torch.strided and not tensor.is_nested:
+        storage = storage_of(tensor)
+        return tuple(tensor.shape), tensor.nbytes, (storage,) if storage else ()
+    parts = dense_parts(tensor)
+    size = sum(part.numel() * part.element_size() for part in parts)
+    return shape_of(tensor), size, tuple(filter(None, map(storage_of, parts)))
+
+
+def shape_of(tensor: torch.Tensor) -> Shape:
+    if not tensor.is_nested:
+        return tuple(tensor.shape)
+    if tensor.layout == torch.jagged:
+        return tuple(n if isinstance(n, int) else None for n in tensor.shape)
+    columns = tensor._nested_tensor_size().T.tolist() if tensor.size(0) else []
+    return (tensor.size(0), *(sizes[0] if len(set(sizes)) == 1 else None for sizes in columns))
+
+
+def dense_parts(tensor: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    """The ordinary tensors that hold a tensor's memory, its values last."""
+    layout = tensor.layout
+    if layout == torch.strided:
+        return (tensor,)
+    if layout == torch.jagged:
+        return tensor._offsets, tensor._values  # type: ignore[attr-defined,return-value]
+    tensor = tensor.detach()
+    if layout == torch.sparse_coo:
+        return tensor._indices(), tensor._values()
+    if layout in (torch.sparse_csr, torch.sparse_bsr):
+        return tensor.crow_indices(), tensor.col_indices(), tensor.values()
+    if layout in (torch.sparse_csc, torch.sparse_bsc):
+        return tensor.ccol_indices(), tensor.row_indices(), tensor.values()
+    return ()
+
+
+def storage_of(tensor: torch.Tensor) -> tuple[int, int] | None:
+    """The identity and size of a dense tensor's storage. `data_ptr` is 0 on some devices."""
+    try:
+        storage = tensor.untyped_storage()
+    except RuntimeError:  # sparse tensors and torch.func's wrappers have none
+        return None
+    return storage._cdata, storage.nbytes()
+
+
+@lru_cache(maxsize=2048)
+def can_save(kind: type) -> bool:
+    """Whether nodes of this type ever hold tensors. Most never do."""
+    return kind is _COPY_SLICES or bool(_slot_attributes(kind))
+
+
+def saved_slots(node: GradFn) -> list[Slot]:
+    """What a node saved for backward. No unpack hook runs, so nothing is recomputed."""
+    if isinstance(node, BackwardCFunction):
+        slots = _read(node, "_raw_saved_tensors", "saved_tensors", "saved_tensors")
+        # The engine marks a ctx as freed even if it saved nothing. Only reading it raises.
+        if slots and slots[0][1] == "freed" and not _may_read_saved(node):
+            return []
+        return slots
+    if type(node) is _COPY_SLICES:
+        return [("in-place step", "freed", None, None)] if _copy_slices_is_freed(node) else []
+    slots = []
+    kind: type = type(node)
+    for attributes in _slot_attributes(kind):
+        slots += _read(node, *attributes)
+    return slots
+
+
+@lru_cache(maxsize=2048)
+def _slot_attributes(kind: type) -> list[tuple[str, str, str]]:
+    names = [attribute[len(_RAW) :] for attribute in dir(kind) if attribute.startswith(_RAW)]
+    return [(_RAW + name, "_saved_" + name, name) for name in names]
+
+
+def _read(node: GradFn, raw_attribute: str, checked_attribute: str, name: str) -> list[Slot]:
+    try:
+        raw = getattr(node, raw_attribute)
+    except RuntimeError as error:  # a freed list raises, where a single freed slot holds None
+        if _FREED not in str(error):
+            raise
+        return [(name, "freed", None, None)]
+    if type(raw) is not tuple:
+        if raw.unpack_hook is not None:
+            return [(name, "packed", None, None)]
+        if (tensor := raw.data) is None:  # freed, or never filled
+            freed = _FREED in _complaint(node, checked_attribute)
+            return [(name, "freed", None, None)] if freed else []
+        if tensor._version and (complaint := _complaint(node, checked_attribute)):
+            versions = _versions(complaint)
+            return [(name, "modified" if versions else "live", tensor, versions)]
+        return [(name, "live", tensor, None)]
+
+    packed = any(item.unpack_hook is not None for item in raw)
+    complaint = "" if packed else _complaint(node, checked_attribute)
+    versions = _versions(complaint)
+    slots: list[Slot] = []
+    for position, item in enumerate(raw):
+        label = f"{name}[{position}]"
+        if item.unpack_hook is not None:
+            slots.append((label, "packed", None, None))
+        elif (tensor := item.data) is not None:
+            if versions and _is_blamed(tensor, complaint, versions[1]):
+                slots.append((label, "modified", tensor, versions))
+            else:
+                slots.append((label, "live", tensor, None))
+    return slots
+
+
+def _complaint(node: GradFn, attribute: str) -> str:
+    """What the engine would say on reading a slot: the only source of the saved version."""
+    try:
+        getattr(node, attribute)
+    except RuntimeError as error:
+        return str(error)
+    return ""
+
+
+def _versions(complaint: str) -> tuple[int, int] | None:
+    found = _VERSIONS.search(complaint)
+    return (int(found[2]), int(found[1])) if found else None
+
+
+def _is_blamed(tensor: torch.Tensor, complaint: str, version: int) -> bool:
+    """A list is checked as a whole, and its error describes the first modified member."""
+    return tensor._version == version and (
+        tensor.is_nested or f"{tensor.type()} {list(tensor.shape)}" in complaint
+    )
+
+
+def _may_read_saved(ctx: GradFn) -> bool:
+    """False only if the Function's backward neither reads `saved_tensors` nor passes `ctx` on."""
+    function = ctx._forward_cls
+    inherits = function.backward is torch.autograd.Function.backward
+    code = getattr(inspect.unwrap(function.vjp if inherits else function.backward), "__code__", 0)
+    if not inspect.iscode(code) or not code.co_argcount or code.co_varnames[0] in code.co_cellvars:
+        return True
+    if {"saved_tensors", "saved_variables"} & set(code.co_names):
+        return True
+    for this, following in pairwise(dis.get_instructions(code)):
+        loaded = this.argval if isinstance(this.argval, tuple) else (this.argval,)
+        if "LOAD_FAST" in this.opname and code.co_varnames[0] in loaded:
+            attribute = following.opname in ("LOAD_ATTR", "LOAD_METHOD", "STORE_ATTR")
+            if not attribute or loaded[-1] != code.co_varnames[0]:
+                return True
+    return False
+
+
+def _copy_slices_is_freed(node: GradFn) -> bool:
+    """CopySlices hides the node that it wraps, so ask it with a gradient that cannot fit.
+
+    It checks for having been freed first, and rejects the shape before the wrapped node runs.
+    """
+    shape = expected_shape(node) or ()
+    misfit = torch.empty((), dtype=torch.uint8, device="cpu").expand(2, *[1] * len(shape))
+    try:
+        node(misfit)
+    except RuntimeError as error:
+        return _FREED in str(error)
+    return False
+
+
+def module_members(module: torch.nn.Module) -> tuple[list[tuple[str, Any]], dict[str, Any]]:
+    """A module's own tensors and its children, read without running any property."""
+    state = vars(module)
+    tensors = [*state.get("_parameters", {}).items(), *state.get("_buffers", {}).items()]
+    for name in sorted(state.keys() - _MODULE_MACHINERY):
+        if issubclass(type(state[name]), torch.Tensor):
+            tensors.append((name, state[name]))
+    return tensors, state.get("_modules", {})

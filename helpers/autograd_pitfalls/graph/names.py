@@ -1,0 +1,103 @@
+"""Find out what the user's code calls its tensors."""
+
+import inspect
+import sys
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from typing import Any
+
+import torch
+from torch import nn
+
+from . import internals
+
+Names = nn.Module | Mapping[str, Any] | None
+_PACKAGE = __name__.partition(".")[0]
+_ITEMS_NAMED = 100  # of each list or dict in the caller's scope, which may be a whole data set
+
+
+def named_tensors(names: Names) -> list[tuple[str, torch.Tensor]]:
+    """Every tensor with a name, best names first: those given, then the caller's own."""
+    found: list[tuple[str, torch.Tensor]] = []
+    visited: set[int] = set()
+    if isinstance(names, nn.Module):
+        found += _in_module("", names, visited)
+    elif isinstance(names, Mapping):
+        for name, value in names.items():
+            if not isinstance(value, torch.Tensor | nn.Module):
+                raise TypeError(f"names[{name!r}] is {type(value).__name__}, not a tensor")
+        found += _in_scope(names, visited)
+    elif names is not None:
+        raise TypeError(f"names must be a module or a dict of tensors, not {type(names).__name__}")
+    for scope in _caller_scopes():
+        # IPython keeps old outputs in `_`, `_7` and `Out`.
+        own = {k: v for k, v in scope.items() if not str(k).startswith("_") and k != "Out"}
+        found += _in_scope(own, visited)
+    return found
+
+
+def tensors_in(name: str, value: object, depth: int = 8) -> Iterator[tuple[str, object]]:
+    """Flatten nested lists, tuples and dicts, naming each item as one would index it."""
+    if depth and isinstance(value, Mapping):
+        for key, item in value.items():
+            yield from tensors_in(f"{name}[{key!r}]" if name else str(key), item, depth - 1)
+    elif depth and isinstance(value, list | tuple):
+        for position, item in enumerate(value):
+            yield from tensors_in(f"{name}[{position}]", item, depth - 1)
+    else:
+        yield name, value
+
+
+def _caller_scopes() -> list[dict[str, Any]]:
+    frame = inspect.currentframe()
+    while frame and str(frame.f_globals.get("__name__")).partition(".")[0] == _PACKAGE:
+        frame = frame.f_back
+    if frame is None:
+        return []
+    live = frame.f_locals
+    if live is frame.f_globals:
+        return [dict(live)]
+    scopes = [dict(live), dict(frame.f_globals)]
+    # Before Python 3.13, reading a function's f_locals leaves a copy on its frame, which would
+    # outlive `del tensor`. Empty it, unless someone besides the frame and us is using it.
+    in_function = frame.f_code.co_flags & inspect.CO_OPTIMIZED
+    if in_function and type(live) is dict and sys.getrefcount(live) <= 3:
+        live.clear()
+    return scopes
+
+
+def _in_scope(scope: Mapping[str, Any], visited: set[int]) -> list[tuple[str, torch.Tensor]]:
+    # Modules come first, so that a leftover loop variable `p` does not hide `net.0.weight`.
+    in_modules: list[tuple[str, torch.Tensor]] = []
+    plain: list[tuple[str, torch.Tensor]] = []
+    in_containers: list[tuple[str, torch.Tensor]] = []
+    for name, value in scope.items():
+        kind = type(value)  # isinstance() would run the `__class__` property of a lazy proxy
+        if issubclass(kind, torch.Tensor):
+            plain.append((str(name), value))
+        elif issubclass(kind, nn.Module):
+            in_modules += _in_module(f"{name}.", value, visited)
+        elif kind in (list, tuple, dict):
+            items = islice(value.items() if kind is dict else enumerate(value), _ITEMS_NAMED)
+            in_containers += [
+                (f"{name}[{key!r}]", item)
+                for key, item in items
+                if issubclass(type(item), torch.Tensor) and type(key) in (int, str)
+            ]
+    return in_modules + plain + in_containers
+
+
+def _in_module(prefix: str, module: nn.Module, visited: set[int]) -> list[tuple[str, torch.Tensor]]:
+    found = []
+    pending = [(prefix, module)]
+    while pending:
+        prefix, module = pending.pop()
+        if module is not None and id(module) not in visited:
+            visited.add(id(module))
+            tensors, children = internals.module_members(module)
+            for name, tensor in tensors:
+                if tensor is not None:
+                    found.append((prefix + name, tensor))
+            for name in reversed(children):
+                pending.append((f"{prefix}{name}.", children[name]))
+    return found

@@ -1,0 +1,195 @@
+"""Walk a live graph and describe it, changing nothing and keeping nothing."""
+
+import heapq
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache
+from itertools import starmap
+from typing import Any
+
+import torch
+from torch.autograd.function import FunctionCtx
+from torch.nn.parameter import is_lazy
+
+from . import internals
+from .internals import GradFn
+from .model import Node, Output, Snapshot, State, TensorInfo
+from .names import Names, named_tensors, tensors_in
+
+Graph = dict[GradFn, tuple[tuple[GradFn, int], ...]]  # each node with its `next_functions`
+_new = tuple.__new__  # makes a named tuple without a call into Python
+
+
+def snapshot(outputs: Any, names: Names = None) -> Snapshot:
+    """Plain data for the graph behind a tensor, or a list, tuple or dict of tensors."""
+    with internals.unobserved():
+        tensors = as_tensors(outputs)
+        return describe(in_engine_order(t.grad_fn for _, t in tensors), tensors, names)
+
+
+def as_tensors(outputs: Any) -> list[tuple[str, torch.Tensor]]:
+    """The tensors in `outputs`, each with its key or index. A None among them is skipped."""
+    tensors = []
+    for name, value in tensors_in("", outputs):
+        if isinstance(value, torch.Tensor):
+            tensors.append((name, value))
+        elif value is not None or not name:
+            hint = ""
+            if isinstance(value, torch.nn.Module):
+                hint = " Pass the module's output: the graph exists only after a forward pass."
+            elif isinstance(value, float):
+                hint = " A number has no graph: pass the tensor from before `.item()`."
+            raise TypeError(
+                "Expected a tensor, or a list, tuple or dict of tensors, but "
+                f"{'item ' + name + ' is' if name else 'got'} {type(value).__name__}.{hint}"
+            )
+    if not tensors:
+        raise ValueError(f"Expected at least one tensor, but the {type(outputs).__name__} has none")
+    return tensors
+
+
+def in_engine_order(roots: Iterable[GradFn]) -> Graph:
+    """Each reachable node with its next nodes, in the order in which backward runs them."""
+    waiting = {root: 0 for root in roots if root is not None}
+    following: Graph = {}
+    stack = list(waiting)
+    while stack:
+        node = stack.pop()
+        following[node] = targets = node.next_functions
+        for target, _ in targets:
+            if target in waiting:
+                waiting[target] += 1
+            elif target is not None:
+                waiting[target] = 1
+                stack.append(target)
+
+    ordered: Graph = {}
+    ready: list[tuple[int, int, GradFn]] = []
+    released = [node for node, count in waiting.items() if count == 0]
+    arrivals = 0
+    while released or ready:
+        if len(released) == 1 and not ready:  # a chain, where there is nothing to choose
+            node = released[0]
+        else:
+            for node in released:
+                arrivals += 1
+                heapq.heappush(ready, (-internals.sequence_number(node), arrivals, node))
+            node = heapq.heappop(ready)[2]
+        ordered[node] = targets = following[node]
+        released = []
+        for target, _ in targets:
+            if (count := waiting.get(target, 0)) == 1:
+                released.append(target)
+            elif count:
+                waiting[target] = count - 1
+    return ordered
+
+
+def describe(graph: Graph, outputs: list[tuple[str, torch.Tensor]], names: Names) -> Snapshot:
+    """The snapshot of a graph from `in_engine_order`."""
+    position = dict(zip(graph, range(len(graph)), strict=True))
+    keys = [(key, tensor) for key, tensor in outputs if key and not key.startswith("[")]
+    reader = _Reader(keys + named_tensors(names))
+    results: dict[GradFn, tuple[TensorInfo, ...]] = {}
+    is_output = {id(tensor) for _, tensor in outputs}
+    for tensor in reader.tensors:
+        if not tensor.is_leaf and id(tensor) not in is_output:
+            with suppress(RuntimeError):  # grad_fn raises for some views whose base was modified
+                if (maker := tensor.grad_fn) in position:
+                    results[maker] = (*results.get(maker, ()), reader.info(tensor))
+
+    nodes = []
+    place = position.get
+    for node, targets in graph.items():
+        kind: type = type(node)
+        saved: tuple[TensorInfo, ...] = ()
+        stashed: tuple[TensorInfo, ...] = ()
+        leaf = expects = None
+        if internals.can_save(kind):
+            saved = tuple(starmap(reader.slot, internals.saved_slots(node)))
+            if issubclass(kind, FunctionCtx):
+                stashed = reader.stash(node)
+        elif kind.__name__ == "AccumulateGrad":
+            leaf, expects = reader.info(node.variable), internals.expected_shape(node)
+        edges = []
+        for target, _ in targets:
+            edges.append(place(target))
+        made = results.get(node, ())
+        nodes.append(_new(Node, (kind.__name__, (*edges,), saved, stashed, made, leaf, expects)))
+    return Snapshot(
+        tuple(nodes),
+        tuple(
+            Output(reader.info(t, f"output{key}"), position.get(t.grad_fn), t.requires_grad)
+            for key, t in outputs
+        ),
+    )
+
+
+@cache
+def _dtype_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+class _Reader:
+    """Describes tensors, looking up the user's names for them."""
+
+    def __init__(self, named: list[tuple[str, torch.Tensor]]) -> None:
+        self.tensors: list[torch.Tensor] = []
+        self._named: dict[int, TensorInfo] = {}
+        self._by_storage: dict[int, list[torch.Tensor]] = {}
+        for name, tensor in named:
+            if id(tensor) in self._named or is_lazy(tensor):
+                continue
+            self._named[id(tensor)] = info = self._measure(name, "live", tensor, name, None)
+            self.tensors.append(tensor)
+            if len(info.storages) == 1 and not tensor.is_nested:
+                self._by_storage.setdefault(info.storages[0][0], []).append(tensor)
+
+    def info(self, tensor: torch.Tensor, fallback: str = "") -> TensorInfo:
+        return self._named.get(id(tensor)) or self.slot(fallback, "live", tensor)
+
+    def stash(self, ctx: FunctionCtx) -> tuple[TensorInfo, ...]:
+        """The tensors that a custom Function put on its `ctx` by assignment."""
+        return tuple(
+            self.slot(path, "live", item)
+            for attribute, value in vars(ctx).items()
+            for path, item in tensors_in(f"ctx.{attribute}", value, depth=3)
+            if isinstance(item, torch.Tensor)
+        )
+
+    def slot(
+        self,
+        name: str,
+        state: State,
+        tensor: torch.Tensor | None,
+        versions: tuple[int, int] | None = None,
+    ) -> TensorInfo:
+        if tensor is None:
+            return TensorInfo(name, state)
+        if named := self._named.get(id(tensor)):
+            return _new(TensorInfo, (name, state, *named[2:-1], versions))
+        return self._measure(name, state, tensor, None, versions)
+
+    def _measure(
+        self,
+        name: str,
+        state: State,
+        tensor: torch.Tensor,
+        variable: str | None,
+        versions: tuple[int, int] | None,
+    ) -> TensorInfo:
+        shape, size, storages = internals.measure(tensor)
+        if variable is None and storages and storages[0][0] in self._by_storage:
+            variable = self._alias(tensor, self._by_storage[storages[0][0]])
+        dtype = _dtype_name(tensor.dtype)
+        return _new(TensorInfo, (name, state, shape, dtype, size, variable, storages, versions))
+
+    def _alias(self, tensor: torch.Tensor, candidates: list[torch.Tensor]) -> str | None:
+        """A saved result is a second tensor object over the very same elements."""
+        if tensor.grad_fn is not None or tensor.is_nested or tensor.layout != torch.strided:
+            return None
+        window = (tensor.shape, tensor.stride(), tensor.storage_offset())
+        for other in candidates:
+            if window == (other.shape, other.stride(), other.storage_offset()):
+                return self._named[id(other)].name
+        return None

@@ -1,0 +1,62 @@
+"""Line charts in one style, legible from the back of a room and without colour."""
+
+import io
+from collections.abc import Mapping, Sequence
+from itertools import cycle
+
+from .picture import Picture
+
+_LINES = [("#c4320a", "-"), ("#0b62a8", "--"), ("#2b7a3d", ":"), ("#6b4fa0", "-.")]
+
+
+def chart(
+    curves: Mapping[str, Sequence[float]],
+    *,
+    xlabel: str,
+    ylabel: str,
+    title: str,
+    x: Sequence[float] | None = None,
+    logx: bool = False,
+    logy: bool = False,
+) -> Picture:
+    """Plot named curves. Put the faulty one first: it is drawn solid red.
+
+    `title` states what the chart shows, and is also its text alternative.
+    """
+    import matplotlib
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import MaxNLocator
+
+    if not curves:
+        raise ValueError("chart() needs at least one curve")
+    style = {"font.size": 11, "svg.fonttype": "none", "svg.hashsalt": "autograd-pitfalls"}
+
+    def render(format: str) -> bytes:
+        with matplotlib.rc_context(style):  # type: ignore[arg-type]
+            figure = Figure(figsize=(7.4, 3.3), facecolor="white")
+            axes = figure.add_axes((0.12, 0.16, 0.85, 0.72))
+            for (name, values), (colour, dashes) in zip(points.items(), cycle(_LINES)):
+                steps = range(len(values)) if x is None else x
+                axes.plot(steps, values, dashes, color=colour, linewidth=2.2, label=_literal(name))
+            axes.set(xlabel=_literal(xlabel), ylabel=_literal(ylabel))
+            if logy:
+                axes.set_yscale("log")
+            if logx:
+                axes.set_xscale("log")
+            elif x is None or all(isinstance(step, int) for step in x):
+                axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
+            axes.set_title(_literal(title), loc="left", fontsize=11.5, wrap=True)
+            axes.spines[["top", "right"]].set_visible(False)
+            axes.legend()
+            buffer = io.BytesIO()
+            metadata = {"Date": None, "Creator": None} if format == "svg" else None
+            figure.savefig(buffer, format=format, metadata=metadata)
+            return buffer.getvalue()
+
+    points = {name: [float(value) for value in values] for name, values in curves.items()}
+    svg = render("svg").decode()
+    return Picture(svg[svg.index("<svg") :], title, png=lambda: render("png"))
+
+
+def _literal(text: str) -> str:
+    return text.replace("$", r"\$")  # matplotlib reads $...$ as mathematics

@@ -1,0 +1,59 @@
+"""`draw`: the most detailed picture of a graph that still fits a notebook."""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
+from typing import Any
+
+from ..graph.model import Snapshot
+from ..graph.names import Names
+from ..graph.walk import snapshot
+from . import fold
+from .boxes import Diagram, diagram, verdict
+from .graphviz_process import LayoutError
+from .picture import Picture
+from .svg import Layout, lay_out, stacked, to_dot, to_svg
+
+WIDTH = 860  # pixels: a cell's output in JupyterLab on a 1280-pixel screen
+_MOST_UNFOLDED = 30
+
+
+def draw(outputs_or_snapshot: Any, names: Names = None) -> Picture:
+    """Picture the graph behind a tensor, a list, tuple or dict of tensors, or a snapshot."""
+    graph = outputs_or_snapshot
+    if not isinstance(graph, Snapshot):
+        graph = snapshot(graph, names)
+    elif names is not None:
+        raise TypeError("A snapshot already has its names: pass `names` to snapshot() instead")
+    chosen, layout = fit(graph)
+    alt = f"Autograd graph: {verdict(graph)}"
+    return Picture(to_svg(chosen, layout, alt), alt, to_dot(chosen))
+
+
+def fit(
+    graph: Snapshot,
+    width: float = WIDTH,
+    focus: Collection[int] = (),
+    prepare: Callable[[Diagram], Diagram] = lambda plain: plain,
+) -> tuple[Diagram, Layout]:
+    """Fold further and further until the layout is narrow enough. `focus` nodes stay in view."""
+    tried: list[fold.Group] | None = None
+    for groups in _foldings(graph, focus):
+        if groups == tried:
+            continue
+        tried = groups
+        chosen = prepare(diagram(graph, groups))
+        try:
+            layout = lay_out(chosen)
+        except LayoutError as error:
+            note = f"{error}, so the boxes are listed in forward order without their arrows."
+            return replace(chosen, caption=(*chosen.caption, note)), stacked(chosen)
+        if layout.width <= width:
+            break
+    return chosen, layout
+
+
+def _foldings(graph: Snapshot, focus: Collection[int]) -> Iterator[list[fold.Group]]:
+    if len(graph.nodes) <= _MOST_UNFOLDED:
+        yield fold.unfolded(graph)
+    for budget in (24, 6, 2):
+        yield fold.folded(graph, budget, focus)

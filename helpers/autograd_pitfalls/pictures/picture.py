@@ -1,0 +1,49 @@
+"""A finished picture, which shows itself in a notebook and can be saved."""
+
+import base64
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from html import escape
+from pathlib import Path
+
+from . import graphviz_process
+
+
+@dataclass(frozen=True, repr=False)
+class Picture:
+    svg: str
+    alt: str  # one sentence, for whoever cannot see it
+    dot: str | None = None
+    png: Callable[[], bytes] | None = None  # for pictures that have no DOT
+
+    @property
+    def html(self) -> str:
+        data = base64.b64encode(self.svg.encode()).decode()
+        source = f"data:image/svg+xml;base64,{data}"
+        return f'<img src="{source}" alt="{escape(self.alt)}" style="max-width:100%;height:auto">'
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write SVG, PNG or DOT, as the file's ending says."""
+        target = Path(path).expanduser()
+        ending = target.suffix.lower()
+        if ending == ".svg":
+            content = self.svg.encode()
+        elif ending == ".png" and self.png:
+            content = self.png()
+        elif ending == ".png" and self.dot:
+            content = graphviz_process.render(self.dot, "png")
+        elif ending in (".dot", ".gv") and self.dot:
+            content = self.dot.encode()
+        else:
+            endings = ".svg, .png or .dot" if self.dot else ".svg or .png"
+            raise ValueError(f"Cannot save {target.name!r}: the name must end in {endings}")
+        target.write_bytes(content)
+        return target
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        # JupyterLab prefers the HTML, which is the only form that can carry the alt text.
+        return {"text/html": self.html, "image/svg+xml": self.svg, "text/plain": self.alt}
+
+    def __repr__(self) -> str:
+        return self.alt
