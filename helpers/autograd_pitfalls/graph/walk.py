@@ -2,7 +2,6 @@
 
 import heapq
 from collections.abc import Iterable
-from contextlib import suppress
 from functools import cache
 from itertools import starmap
 from typing import Any
@@ -93,10 +92,12 @@ def describe(graph: Graph, outputs: list[tuple[str, torch.Tensor]], names: Names
     results: dict[GradFn, tuple[TensorInfo, ...]] = {}
     is_output = {id(tensor) for _, tensor in outputs}
     for tensor in reader.tensors:
-        if not tensor.is_leaf and id(tensor) not in is_output:
-            with suppress(RuntimeError):  # grad_fn raises for some views whose base was modified
-                if (maker := tensor.grad_fn) in position:
-                    results[maker] = (*results.get(maker, ()), reader.info(tensor))
+        try:
+            maker = tensor.grad_fn
+        except RuntimeError:  # one of several views, whose base has been modified
+            continue
+        if maker in position and id(tensor) not in is_output:
+            results[maker] = (*results.get(maker, ()), reader.info(tensor))
 
     nodes = []
     place = position.get

@@ -1,0 +1,114 @@
+"""What nbmake does not check: stored outputs, the lesson shape, links and a second device."""
+
+import copy
+import re
+import xml.etree.ElementTree as ET
+
+import nbformat
+import pytest
+import torch
+
+import outputs
+from autograd_pitfalls import course
+
+README = (course.FOLDER.parent / "README.md").read_text(encoding="utf-8")
+SECTIONS = ["The situation", "Reproduce", "Look", "Why", "The tempting fix", "The fix", "Take away"]
+# Lessons that cannot run on the lazy device. docs/testing.md gives the same list.
+NOT_ON_LAZY = {}
+
+each_lesson = pytest.mark.parametrize("path", course.paths(), ids=lambda path: path.stem)
+
+
+def read(path):
+    return nbformat.read(path, as_version=4)
+
+
+def text_of(notebook, cell_type):
+    return "\n".join(cell.source for cell in notebook.cells if cell.cell_type == cell_type)
+
+
+def stale_cells(notebook):
+    return [
+        position
+        for position, cell in enumerate(notebook.cells)
+        if cell.cell_type == "code" and cell.metadata.get("digest") != outputs.digest(cell)
+    ]
+
+
+def wording(notebook):
+    """What each cell shows, less the numbers, which differ a little between processors."""
+    shown = [
+        " ".join(o.get("text") or o.get("data", {}).get("text/plain", "") for o in cell.outputs)
+        for cell in notebook.cells
+        if cell.cell_type == "code"
+    ]
+    return [re.sub(r"[\s\d.,+-]+(e[+-]\d+)?", " ", text.replace("+cpu", "")) for text in shown]
+
+
+@each_lesson
+def test_stored_outputs_were_made_from_this_source(path):
+    assert stale_cells(read(path)) == [], "run `make outputs`"
+
+
+def test_an_edit_to_a_source_or_an_output_makes_it_stale():
+    notebook = read(course.paths()[0])
+    first, second, *_ = [i for i, cell in enumerate(notebook.cells) if cell.get("outputs")]
+    notebook.cells[first].source += "\nprint(1)"
+    notebook.cells[second].outputs.clear()
+    assert stale_cells(notebook) == [first, second]
+
+
+@each_lesson
+def test_a_fresh_run_shows_what_is_stored(path, device):
+    stored = read(path)
+    fresh = copy.deepcopy(stored)
+    outputs.execute(fresh, str(device))
+    made_with = stored.cells[1].outputs[0].text.split()[1].partition("+")[0]
+    if device.type == "cpu" and made_with == torch.__version__.partition("+")[0]:
+        assert wording(fresh) == wording(stored), "run `make outputs`"
+
+
+@each_lesson
+def test_it_runs_on_a_second_device(path):
+    if path.stem in NOT_ON_LAZY:
+        pytest.skip(NOT_ON_LAZY[path.stem])
+    notebook = read(path)
+    outputs.execute(notebook, "lazy")
+    assert notebook.cells[1].outputs[0].text.endswith("on lazy:0\n")
+
+
+@each_lesson
+def test_stored_outputs_read_well_without_a_kernel(path):
+    notebook = read(path)
+    assert "widgets" not in notebook.metadata
+    for output in (o for cell in notebook.cells for o in cell.get("outputs", [])):
+        assert output.output_type != "error" and output.get("name") != "stderr"
+        data = output.get("data", {})
+        text = output.get("text") or data["text/plain"]
+        assert not re.search(r"0x[0-9a-f]{6}|site-packages|ipykernel_\d|/tmp/", text)
+        if "image/svg+xml" in data:
+            width = ET.fromstring(data["image/svg+xml"]).get("width")
+            assert float(width.removesuffix("pt")) * (4 / 3 if "pt" in width else 1) <= 860, text
+
+
+@pytest.mark.parametrize("lesson", course.lessons(), ids=lambda lesson: lesson.name)
+def test_it_has_the_shape_of_a_lesson(lesson):
+    notebook = read(lesson.path)
+    prose, code = text_of(notebook, "markdown"), text_of(notebook, "code")
+    assert prose.startswith(f"# {lesson.name[:2]} · ") and 15 <= lesson.minutes <= 25
+    for line in ("**You will be able to**", "**Read first:**", "**Versions:**", "**Next:**"):
+        assert line in prose
+    headings = iter(heading.partition(":")[0] for heading in re.findall(r"^## (.+)", prose, re.M))
+    primer = lesson.name.startswith("00")  # it has no single fault to reproduce
+    wanted = [
+        s for s in SECTIONS if not primer or s not in ("Reproduce", "Why", "The tempting fix")
+    ]
+    assert [section for section in wanted if section in headings] == wanted
+    assert re.search(r"make_dot\(.*?show_saved=True", code, re.DOTALL) and "draw(" in code
+    assert f"notebooks/{lesson.path.name}" in README
+
+
+@each_lesson
+def test_its_links_lead_somewhere(path):
+    links = re.findall(r"\]\((?!https?://)([^)#]+)", text_of(read(path), "markdown"))
+    assert links and [link for link in links if not (path.parent / link).exists()] == []
