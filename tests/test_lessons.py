@@ -14,7 +14,9 @@ from autograd_pitfalls import course
 README = (course.FOLDER.parent / "README.md").read_text(encoding="utf-8")
 SECTIONS = ["The situation", "Reproduce", "Look", "Why", "The tempting fix", "The fix", "Take away"]
 # Lessons that cannot run on the lazy device. docs/testing.md gives the same list.
-NOT_ON_LAZY = {}
+NOT_ON_LAZY = {
+    "22_hook_under_vmap": "nested torch.func transforms fail on the lazy device, hooks or not",
+}
 
 each_lesson = pytest.mark.parametrize("path", course.paths(), ids=lambda path: path.stem)
 

@@ -244,6 +244,7 @@ def test_the_last_output_decides_where_backward_is_said_to_stop():
     old.backward()
     graph = snapshot([old, shared.sum()])
     assert graph.nodes[graph.blocked_at].name == "ExpBackward0"
+    assert snapshot([old, leaf().exp()]).blocked_at is None
 
 
 @pytest.mark.parametrize(

@@ -69,7 +69,8 @@ class Snapshot:
     def blocked_at(self) -> int | None:
         """The position of the first node at which backward would miss a saved tensor.
 
-        Of several outputs the last is asked first: `[old_loss, new_loss]` is about the new one.
+        Of several outputs the last is asked: `[old_loss, new_loss]` is about the new one, and it
+        is no fault that the old one has been freed. A modified tensor is a fault anywhere.
         """
         blocked = [i for i, node in enumerate(self.nodes) if node.blocked]
         if blocked and len(self.outputs) > 1:
@@ -77,7 +78,8 @@ class Snapshot:
             for i, node in enumerate(self.nodes):
                 if i in reached:
                     reached.update(node.next)
-            blocked = [i for i in blocked if i in reached] or blocked
+            modified = [i for i in blocked if any(s.versions for s in self.nodes[i].saved)]
+            blocked = [i for i in blocked if i in reached] or modified
         return blocked[0] if blocked else None
 
     def __repr__(self) -> str:

@@ -90,6 +90,8 @@ def verdict(graph: Snapshot) -> str:
         sentence += f" and {counted(packed, 'tensor')} packed by hooks"
     if graph.stashed_bytes:
         sentence += f" and {bytes_text(graph.stashed_bytes)} kept on ctx"
+    if spent := sum(node.blocked for node in graph.nodes):
+        sentence += f"; {counted(spent, 'node')} behind earlier outputs already freed"
     return sentence + "."
 
 

@@ -67,6 +67,7 @@ def _wrong(graph: Snapshot) -> list[int]:
         *[i for i, node in numbered if node.resized][:2],
         *[i for i, node in numbered if any(s.state == "modified" for s in node.saved)][:3],
         *[i for i, node in numbered if node.stashed][:2],
+        *[i for i, node in numbered if stop is None and node.blocked][:1],
     ]
 
 
