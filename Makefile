@@ -27,6 +27,7 @@ outputs: $(READY)  ## rerun lessons and store their outputs; LESSONS=... picks s
 
 bench: $(READY)
 	"$(BIN)/python" benchmarks/pictures.py
+	"$(BIN)/python" benchmarks/stepper.py
 	"$(BIN)/python" benchmarks/lessons.py
 
 $(READY): pyproject.toml constraints.txt

@@ -1,8 +1,8 @@
 """What nbmake does not check: stored outputs, the lesson shape, links and a second device."""
 
-import copy
 import re
 import xml.etree.ElementTree as ET
+from pathlib import Path
 
 import nbformat
 import pytest
@@ -12,7 +12,17 @@ import outputs
 from autograd_pitfalls import course
 
 README = (course.FOLDER.parent / "README.md").read_text(encoding="utf-8")
-SECTIONS = ["The situation", "Reproduce", "Look", "Why", "The tempting fix", "The fix", "Take away"]
+SECTIONS = [
+    "The situation",
+    "Reproduce",
+    "Look",
+    "Why",
+    "The tempting fix",
+    "The fix",
+    "Your turn",
+    "Take away",
+]
+AUDIT = str(Path(__file__).parent / "audit.py")
 # Lessons that cannot run on the lazy device. docs/testing.md gives the same list.
 NOT_ON_LAZY = {
     "22_hook_under_vmap": "nested torch.func transforms fail on the lazy device, hooks or not",
@@ -27,6 +37,22 @@ def read(path):
 
 def text_of(notebook, cell_type):
     return "\n".join(cell.source for cell in notebook.cells if cell.cell_type == cell_type)
+
+
+def tagged(notebook, tag):
+    return [cell for cell in notebook.cells if tag in cell.metadata.get("tags", [])]
+
+
+def run_and_audit(path, device):
+    notebook = read(path)
+    starters = [cell.source.rpartition("\n")[0] for cell in tagged(notebook, "exercise")]
+    code = f"import runpy; runpy.run_path({AUDIT!r})['audit']({starters!r})"
+    notebook.cells.append(nbformat.v4.new_code_cell(code))
+    outputs.execute(notebook, device)
+    notebook.cells.pop()
+    # The exercise's cell is allowed to raise, for the learner's sake. Ours must not.
+    assert "error" not in {o.output_type for c in notebook.cells for o in c.get("outputs", [])}
+    return notebook
 
 
 def stale_cells(notebook):
@@ -61,10 +87,8 @@ def test_an_edit_to_a_source_or_an_output_makes_it_stale():
 
 
 @each_lesson
-def test_a_fresh_run_shows_what_is_stored(path, device):
-    stored = read(path)
-    fresh = copy.deepcopy(stored)
-    outputs.execute(fresh, str(device))
+def test_a_fresh_run_shows_what_is_stored_and_its_widgets_hold(path, device):
+    stored, fresh = read(path), run_and_audit(path, str(device))
     made_with = stored.cells[1].outputs[0].text.split()[1].partition("+")[0]
     if device.type == "cpu" and made_with == torch.__version__.partition("+")[0]:
         assert wording(fresh) == wording(stored), "run `make outputs`"
@@ -74,8 +98,7 @@ def test_a_fresh_run_shows_what_is_stored(path, device):
 def test_it_runs_on_a_second_device(path):
     if path.stem in NOT_ON_LAZY:
         pytest.skip(NOT_ON_LAZY[path.stem])
-    notebook = read(path)
-    outputs.execute(notebook, "lazy")
+    notebook = run_and_audit(path, "lazy")
     assert notebook.cells[1].outputs[0].text.endswith("on lazy:0\n")
 
 
@@ -107,6 +130,12 @@ def test_it_has_the_shape_of_a_lesson(lesson):
     ]
     assert [section for section in wanted if section in headings] == wanted
     assert re.search(r"make_dot\(.*?show_saved=True", code, re.DOTALL) and "draw(" in code
+    assert "replay(" in code
+    hidden = tagged(notebook, outputs.COLLAPSED)
+    for call in ("predict(", "exercise("):  # their source gives the answer away
+        cells = [c for c in notebook.cells if c.cell_type == "code" and call in c.source]
+        assert cells and all(cell in hidden for cell in cells)
+    assert tagged(notebook, "exercise") == tagged(notebook, "raises-exception") != []
     assert f"notebooks/{lesson.path.name}" in README
 
 

@@ -10,6 +10,10 @@ if TYPE_CHECKING:
     from .graph.walk import snapshot as snapshot
     from .pictures.charts import chart as chart
     from .pictures.drawing import draw as draw
+    from .widgets.exercises import exercise as exercise
+    from .widgets.experiments import what_if as what_if
+    from .widgets.prediction import predict as predict
+    from .widgets.stepper import replay as replay
 
 # Each name is imported on first use, so that importing the package does not import torch.
 _HOMES = {
@@ -18,6 +22,10 @@ _HOMES = {
     "snapshot": ".graph.walk",
     "draw": ".pictures.drawing",
     "chart": ".pictures.charts",
+    "replay": ".widgets.stepper",
+    "predict": ".widgets.prediction",
+    "exercise": ".widgets.exercises",
+    "what_if": ".widgets.experiments",
 }
 __all__ = list(_HOMES)
 

@@ -1,45 +1,11 @@
 """Assert that a pitfall happens, and show its error without stopping the notebook."""
 
 import re
-import sysconfig
-import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
+from .frames import let_go, own_lines
 from .pictures.text import error_box, show
-
-_PATHS = sysconfig.get_paths()
-_LIBRARIES = (_PATHS["stdlib"], _PATHS["purelib"], _PATHS["platlib"], str(Path(__file__).parent))
-
-
-def is_library(filename: str) -> bool:
-    """Whether a source file belongs to Python, an installed package or this one."""
-    return (
-        filename.startswith(("<frozen", "<eval_with_key"))
-        or any(Path(filename).is_relative_to(folder) for folder in _LIBRARIES)
-        or not {"site-packages", "dist-packages"}.isdisjoint(Path(filename).parts)
-    )
-
-
-def own_lines(error: BaseException) -> list[str]:
-    """The lines of a traceback that the learner wrote, outermost first, without file paths."""
-    return [
-        f"line {frame.lineno}{'' if frame.name == '<module>' else ' in ' + frame.name}: "
-        f"{frame.line}"
-        for frame in traceback.extract_tb(error.__traceback__)
-        if frame.line and not is_library(frame.filename)
-    ]
-
-
-def let_go(error: BaseException) -> None:
-    """Drop an error's tracebacks, whose frames would keep tensors and their graphs alive."""
-    pending: list[BaseException | None] = [error]
-    while pending:
-        link = pending.pop()
-        if link is not None and link.__traceback__ is not None:
-            link.__traceback__ = None
-            pending += [link.__cause__, link.__context__]
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 from torch.autograd.function import BackwardCFunction
+from torch.utils.hooks import BackwardHook, RemovableHandle
 
 from .model import Shape, State
 
@@ -231,3 +232,32 @@ def module_members(module: torch.nn.Module) -> tuple[list[tuple[str, Any]], dict
         if issubclass(type(state[name]), torch.Tensor):
             tensors.append((name, state[name]))
     return tensors, state.get("_modules", {})
+
+
+def module_hook_beside(handle: RemovableHandle) -> tuple[BackwardHook, bool] | None:
+    """The full backward hook, if any, that watches the node on which `handle` was registered.
+
+    With it comes whether this node is on the module's input side, where hooks usually fire.
+    """
+    for hook in (handle.hooks_dict_ref() or {}).values():
+        if getattr(hook, "__qualname__", "").startswith("BackwardHook."):
+            owner = inspect.getclosurevars(hook).nonlocals["self"]
+            return owner, "_set_user_hook" in hook.__qualname__
+    return None
+
+
+def module_hook_state(watcher: tuple[BackwardHook, bool]) -> tuple[str, bool] | None:
+    """Just before the node runs: the module's name, and whether its hook is about to fire."""
+    hook, input_side = watcher
+    if not hook.user_hooks or (not input_side and hook.input_tensors_index is not None):
+        return None
+    return type(hook.module).__name__, not input_side or hook.grad_outputs is not None
+
+
+def drop_abandoned_tasks() -> None:
+    """A failed pass leaves its ready nodes in the engine's queue until the next pass. Run one."""
+    with torch.inference_mode(False), torch.enable_grad():
+        start = torch.zeros((), device="cpu", requires_grad=True)
+        end = -start
+        end.grad_fn._set_sequence_nr(0)  # type: ignore[union-attr]  # so that it is served last
+        end.backward()

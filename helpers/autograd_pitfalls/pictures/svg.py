@@ -4,6 +4,7 @@ Graphviz only places boxes whose sizes we give it. So a picture does not depend 
 the machine that made it, and it can be repainted in another state without a second layout.
 """
 
+import math
 import textwrap
 import unicodedata
 from collections.abc import Collection
@@ -28,6 +29,8 @@ STYLES = {
     "stashed": ("#e6d4f7", "#6b3fa0", "7 2 1.5 2"),
     "detail": ("#ececec", "", ""),
     "plain": ("#ffffff", "", ""),
+    "grad": ("#e3f3f9", "", ""),
+    "progress": ("#ffffff", "", ""),
 }
 FRAMES = {"alarm": "#d1140a", "running": "#0a58d1"}
 _FONT = "Menlo,Consolas,'DejaVu Sans Mono','Liberation Mono',monospace"
@@ -85,14 +88,8 @@ def to_svg(
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.0f}" height="{height:.0f}" '
         f'viewBox="0 0 {width:.0f} {height:.0f}" role="img" font-family="{_FONT}" font-size="13" '
-        f'fill="#111" xml:space="preserve"><title>{escape(alt)}</title><defs>',
-        *(
-            f'<marker id="{name}" viewBox="0 0 10 10" refX="9" refY="5" markerWidth="{size}" '
-            f'markerHeight="{size}" markerUnits="userSpaceOnUse" orient="auto">'
-            f'<path d="M0 0L10 5L0 10z" fill="{colour}"/></marker>'
-            for name, size, colour in (("tip", 9, "#333"), ("lit", 13, FRAMES["running"]))
-        ),
-        f'</defs><rect width="{width:.0f}" height="{height:.0f}" rx="6" fill="#fff"/>',
+        f'fill="#111" xml:space="preserve"><title>{escape(alt)}</title>',
+        f'<rect width="{width:.0f}" height="{height:.0f}" rx="6" fill="#fff"/>',
         f'<g transform="translate({(width - layout.width) / 2:.0f} 0)">',
         *(_edge(points, edge in lit) for edge, points in layout.edges.items()),
         *(_box(box, *place) for box, place in zip(diagram.boxes, layout.boxes, strict=True)),
@@ -141,10 +138,17 @@ def _rect(x: float, y: float, width: float, height: float, style: str) -> str:
 
 
 def _edge(points: list[Point], lit: bool) -> str:
-    first, *rest = (f"{x:.0f} {y:.0f}" for x, y in (points[::-1] if lit else points))
-    stroke = f'stroke="{FRAMES["running"]}" stroke-width="3"' if lit else 'stroke="#333"'
-    marker = f'marker-end="url(#{"lit" if lit else "tip"})"'
-    return f'<path d="M{first}C{" ".join(rest)}" fill="none" {stroke} {marker}/>'
+    colour, weight, scale = (FRAMES["running"], 3, 1.4) if lit else ("#333", 1, 1)
+    points = points[::-1] if lit else points
+    first, *rest = (f"{x:.0f} {y:.0f}" for x, y in points)
+    (x0, y0), (x1, y1) = points[-3], points[-1]
+    angle = math.degrees(math.atan2(y1 - y0, x1 - x0))
+    # No <marker>: its id would clash between pictures that are inlined in one page.
+    return (
+        f'<path d="M{first}C{" ".join(rest)}" fill="none" stroke="{colour}" '
+        f'stroke-width="{weight}"/><path d="M0 0L-8 4V-4z" fill="{colour}" '
+        f'transform="translate({rest[-1]}) rotate({angle:.0f}) scale({scale})"/>'
+    )
 
 
 def _box(box: Box, x: float, y: float, width: float, height: float) -> str:

@@ -5,12 +5,19 @@ import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from html import escape
+from typing import TYPE_CHECKING
 
 from ..graph.model import Shape
 
+if TYPE_CHECKING:
+    from ..graph.values import Values
+
 # Only borders are coloured. Text and background come from the theme, light or dark.
 RED, GREEN, GREY = "#d1342b", "#2e8b45", "#8a8f98"
-_PRE = "white-space:pre-wrap;overflow-wrap:anywhere;margin:4px 0;background:none;line-height:1.35"
+_PRE = (
+    "white-space:pre-wrap;word-break:normal;overflow-wrap:anywhere;"
+    "margin:4px 0;background:none;line-height:1.35"
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -64,6 +71,31 @@ def shape_text(shape: Shape | None) -> str:
     if shape is None:
         return ""
     return "(" + ", ".join("ragged" if n is None else str(n) for n in shape) + ")"
+
+
+def values_text(values: "Values | None", width: int | None = None) -> str:
+    """A small tensor's numbers, row by row, else its shape and norm.
+
+    With a `width`, the fullest form that fits on one line of that length.
+    """
+    if values is None:
+        return "None"
+    counts = ((values.nans, "NaN"), (values.infs, "inf"))
+    bad = ", ".join(f"{count:,} {word}" for count, word in counts if count)
+    if values.numbers is not None:
+        words = [f"{n + 0:.4g}".replace("nan", "NaN") for n in values.numbers]
+        length = len(words) // (len(values.shape) > 1 and values.shape[0] or 1) or 1
+        rows = [f"[{', '.join(words[i : i + length])}]" for i in range(0, len(words), length)]
+        text = ("" if width else "\n").join(rows) if values.shape else words[0]
+        if len(values.shape) > 2 and not width:
+            text = f"shape {shape_text(values.shape)}\n{text}"
+        if text and (not width or len(text) <= width):
+            return text
+    norm = "" if values.norm is None else f"norm {values.norm:.4g}"
+    if width:
+        return bad or norm or shape_text(values.shape)
+    size = f"{bad}; the rest has {norm}" if bad else norm
+    return f"shape {shape_text(values.shape)}{size and ', '}{size}"
 
 
 def bytes_text(count: int) -> str:
