@@ -3,6 +3,7 @@
 import os
 
 import pytest
+import torch
 
 from autograd_pitfalls import device
 
@@ -14,8 +15,9 @@ def pytest_configure(config):
         raise pytest.UsageError(str(error)) from None
     if chosen.type == "lazy":
         raise pytest.UsageError("Every run of the suite tries the lessons on 'lazy'; omit DEVICE.")
-    if hasattr(config, "workerinput"):  # the workers already use every core between them
-        os.environ.setdefault("OMP_NUM_THREADS", "1")
+    # The tensors are tiny, and threads that wait for each other on a busy machine cost minutes.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+    torch.set_num_threads(1)
 
 
 def pytest_report_header():

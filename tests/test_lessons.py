@@ -19,12 +19,18 @@ SECTIONS = [
     "Why",
     "The tempting fix",
     "The fix",
+    "In your own code",
     "Your turn",
     "Take away",
 ]
 AUDIT = str(Path(__file__).parent / "audit.py")
 # Lessons that cannot run on the lazy device. docs/testing.md gives the same list.
 NOT_ON_LAZY = {
+    "23_checkpointing": "checkpoint() needs a device module, and there is no torch.lazy",
+    "25_compiled_backward": "torch.compile cannot trace lazy tensors",
+    "05_grad_modes": "the lazy device does not keep inference tensors apart from ordinary ones",
+    "17_half_precision": "autocast does not support the lazy device",
+    "12_leaves_and_views": "the lazy device mishandles the pieces of split, chunk and unbind",
     "22_hook_under_vmap": "nested torch.func transforms fail on the lazy device, hooks or not",
 }
 
@@ -126,11 +132,23 @@ def test_it_has_the_shape_of_a_lesson(lesson):
     headings = iter(heading.partition(":")[0] for heading in re.findall(r"^## (.+)", prose, re.M))
     primer = lesson.name.startswith("00")  # it has no single fault to reproduce
     wanted = [
-        s for s in SECTIONS if not primer or s not in ("Reproduce", "Why", "The tempting fix")
+        s
+        for s in SECTIONS
+        if not primer or s not in ("Reproduce", "Why", "The tempting fix", "In your own code")
     ]
     assert [section for section in wanted if section in headings] == wanted
     assert re.search(r"make_dot\(.*?show_saved=True", code, re.DOTALL) and "draw(" in code
     assert "replay(" in code
+    if not primer:
+        stored = [
+            o.data["text/plain"]
+            for c in notebook.cells
+            if "%%diagnose" in c.source
+            for o in c.get("outputs", [])
+            if "data" in o
+        ]
+        own = lesson.name if lesson.name[:2] <= "25" else ""
+        assert any(f"Lesson   {own}" in text for text in stored), "it must diagnose its own bug"
     hidden = tagged(notebook, outputs.COLLAPSED)
     for call in ("predict(", "exercise("):  # their source gives the answer away
         cells = [c for c in notebook.cells if c.cell_type == "code" and call in c.source]

@@ -63,7 +63,7 @@ def test_each_step_has_its_gradients_and_the_bytes_still_held():
 
 def test_a_retained_graph_is_not_shown_as_freed():
     stepper = replay(leaf().exp().sum(), retain_graph=True)
-    assert ">freed<" not in stepper.frame(3) and "keeps its" in stepper.frame(2)
+    assert ">freed<" not in stepper.frame(3) and "keeps what it saved" in stepper.frame(2)
 
 
 def test_large_gradients_are_summarised_and_nan_is_marked():

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .device import setup as setup
+    from .diagnosis.session import diagnose as diagnose
     from .expect import raises as raises
     from .graph.walk import snapshot as snapshot
     from .pictures.charts import chart as chart
@@ -26,6 +27,7 @@ _HOMES = {
     "predict": ".widgets.prediction",
     "exercise": ".widgets.exercises",
     "what_if": ".widgets.experiments",
+    "diagnose": ".diagnosis.session",
 }
 __all__ = list(_HOMES)
 
@@ -40,5 +42,16 @@ def __dir__() -> list[str]:
     return __all__
 
 
-if "IPython" in sys.modules:
+def load_ipython_extension(shell: Any) -> None:
+    """Add `%%diagnose`, and let `make_dot` display. Importing the package in a notebook does it."""
+
+    def diagnose(line: str, cell: str) -> None:
+        """Run the cell, and report what goes wrong with its gradients."""
+        import_module(".diagnosis.magic", __name__).run_cell(shell, line, cell)
+
+    shell.register_magic_function(diagnose, "cell")
     import_module(".pictures.torchviz_display", __name__).install()
+
+
+if "IPython" in sys.modules and (_shell := sys.modules["IPython"].get_ipython()):
+    load_ipython_extension(_shell)

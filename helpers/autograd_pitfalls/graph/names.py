@@ -1,7 +1,6 @@
 """Find out what the user's code calls its tensors."""
 
 import inspect
-import sys
 from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from ..frames import locals_of
 from . import internals
 
 Names = nn.Module | Mapping[str, Any] | None
@@ -54,16 +54,8 @@ def _caller_scopes() -> list[dict[str, Any]]:
         frame = frame.f_back
     if frame is None:
         return []
-    live = frame.f_locals
-    if live is frame.f_globals:
-        return [dict(live)]
-    scopes = [dict(live), dict(frame.f_globals)]
-    # Before Python 3.13, reading a function's f_locals leaves a copy on its frame, which would
-    # outlive `del tensor`. Empty it, unless someone besides the frame and us is using it.
-    in_function = frame.f_code.co_flags & inspect.CO_OPTIMIZED
-    if in_function and type(live) is dict and sys.getrefcount(live) <= 3:
-        live.clear()
-    return scopes
+    in_function = frame.f_code.co_name != "<module>"
+    return [locals_of(frame), *([dict(frame.f_globals)] if in_function else [])]
 
 
 def _in_scope(scope: Mapping[str, Any], visited: set[int]) -> list[tuple[str, torch.Tensor]]:

@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch.autograd.graph import GradientEdge, get_gradient_edge
 
 from ..frames import let_go, own_lines
 from . import internals, walk
@@ -44,7 +43,7 @@ def record(output: Any, names: Names, **arguments: Any) -> Recording:
     """`arguments` are those of `torch.autograd.backward`."""
     with internals.unobserved():
         tensors = walk.as_tensors(output)
-        graph = walk.in_engine_order(_node_of(tensor) for _, tensor in tensors)
+        graph = walk.in_engine_order(walk.node_of(tensor) for _, tensor in tensors)
         before = walk.describe(graph, tensors, names)
         nodes = list(graph)
         leaves = {i: nodes[i].variable for i, node in enumerate(before.nodes) if node.leaf}
@@ -77,19 +76,14 @@ def record(output: Any, names: Names, **arguments: Any) -> Recording:
 
     # Tensor hooks run before a node's own. If one raised, that node was never seen to start.
     if error and all(step.outgoing is not None for step in steps.values()):
-        due = _due(before, nodes, arguments.get("inputs"))
-        guilty = next((i for i in due if i not in steps), None)
+        inputs = arguments.get("inputs")
+        due = walk.leading_to(graph, set(map(walk.node_of, inputs))) if inputs else graph
+        guilty = next((i for i, node in enumerate(nodes) if node in due and i not in steps), None)
         if guilty is not None and (steps or in_hook):
             steps[guilty] = Step(before.nodes[guilty].name, guilty)
     with internals.unobserved():
         freed = {i for i in steps if _was_freed(before, nodes[i], i)}
     return Recording(before, grads_before, _with_memory(before, steps, freed), error)
-
-
-def _node_of(target: torch.Tensor | GradientEdge) -> GradFn:
-    if isinstance(target, GradientEdge):
-        return target.node
-    return get_gradient_edge(target).node if target.requires_grad else None
 
 
 def _grad_of(leaf: torch.Tensor) -> Values | None:
@@ -99,18 +93,6 @@ def _grad_of(leaf: torch.Tensor) -> Values | None:
 def _was_freed(before: Snapshot, node: GradFn, i: int) -> bool:
     had_any = any(slot.state != "freed" for slot in before.nodes[i].saved)
     return had_any and all(state == "freed" for _, state, *_ in internals.saved_slots(node))
-
-
-def _due(graph: Snapshot, nodes: list[GradFn], inputs: Any) -> list[int]:
-    """The nodes that a pass runs: with `inputs`, only those that lead to one."""
-    if inputs is None:
-        return list(range(len(nodes)))
-    targets = {_node_of(target) for target in inputs}
-    needed: set[int] = set()
-    for i in reversed(range(len(nodes))):
-        if nodes[i] in targets or not needed.isdisjoint(graph.nodes[i].next):
-            needed.add(i)
-    return sorted(needed)
 
 
 def _with_memory(graph: Snapshot, steps: dict[int, Step], freed: set[int]) -> tuple[Step, ...]:

@@ -1,13 +1,14 @@
 """Walk a live graph and describe it, changing nothing and keeping nothing."""
 
 import heapq
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cache
 from itertools import starmap
 from typing import Any
 
 import torch
 from torch.autograd.function import FunctionCtx
+from torch.autograd.graph import GradientEdge, get_gradient_edge
 from torch.nn.parameter import is_lazy
 
 from . import internals
@@ -84,6 +85,22 @@ def in_engine_order(roots: Iterable[GradFn]) -> Graph:
     return ordered
 
 
+def leading_to(graph: Graph, targets: Collection[GradFn]) -> Graph:
+    """The part of a graph from which one of `targets` can be reached, the targets included."""
+    needed = set()
+    for node in reversed(graph):
+        if node in targets or any(target in needed for target, _ in graph[node]):
+            needed.add(node)
+    return {node: edges for node, edges in graph.items() if node in needed}
+
+
+def node_of(target: torch.Tensor | GradientEdge) -> GradFn:
+    """The node that receives a tensor's gradient: for a leaf, its AccumulateGrad."""
+    if isinstance(target, GradientEdge):
+        return target.node
+    return get_gradient_edge(target).node if target.requires_grad else None
+
+
 def describe(graph: Graph, outputs: list[tuple[str, torch.Tensor]], names: Names) -> Snapshot:
     """The snapshot of a graph from `in_engine_order`."""
     position = dict(zip(graph, range(len(graph)), strict=True))
@@ -92,10 +109,7 @@ def describe(graph: Graph, outputs: list[tuple[str, torch.Tensor]], names: Names
     results: dict[GradFn, tuple[TensorInfo, ...]] = {}
     is_output = {id(tensor) for _, tensor in outputs}
     for tensor in reader.tensors:
-        try:
-            maker = tensor.grad_fn
-        except RuntimeError:  # one of several views, whose base has been modified
-            continue
+        maker = internals.grad_fn_of(tensor)
         if maker in position and id(tensor) not in is_output:
             results[maker] = (*results.get(maker, ()), reader.info(tensor))
 

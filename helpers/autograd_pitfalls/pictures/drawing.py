@@ -29,6 +29,18 @@ def draw(outputs_or_snapshot: Any, names: Names = None) -> Picture:
     return Picture(to_svg(chosen, layout, alt), alt, to_dot(chosen))
 
 
+def draw_marked(graph: Snapshot, node: int, note: str) -> Picture:
+    """A picture with one red frame, on the given node, which `note` explains."""
+
+    def mark(plain: Diagram) -> Diagram:
+        boxes = (replace(box, mark="alarm" * (node in box.members)) for box in plain.boxes)
+        return replace(plain, boxes=tuple(boxes), caption=(note, *plain.caption[1:]))
+
+    chosen, layout = fit(graph, focus=[node], prepare=mark)
+    alt = f"Autograd graph, with {graph.nodes[node].name} marked. {note}"
+    return Picture(to_svg(chosen, layout, alt), alt, to_dot(chosen))
+
+
 def fit(
     graph: Snapshot,
     width: float = WIDTH,

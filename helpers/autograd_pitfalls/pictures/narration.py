@@ -36,15 +36,24 @@ def sentence(recording: Recording, step: Step) -> str:
     if _finite(step.incoming) and not _finite(step.outgoing):
         kind = "NaN" if any(values and values.nans for values in step.outgoing) else "inf"
         return f"`{node.name}` turns a finite gradient into {kind}."
+    if _size(step.incoming) and sent and not _size(step.outgoing) and _finite(step.outgoing):
+        action = "receives a gradient, passes on only zeros"
+    if node.name == "CopySlices":
+        return f"`CopySlices` {action}, through the in-place step that it wraps."
     if not node.saved:
         return f"`{node.name}` {action}, and has no saved tensor to free."
     names = ", ".join(f"`{slot.name}`" for slot in node.saved[:3])
     more = " and more" if len(node.saved) > 3 else ""
-    return f"`{node.name}` {action}, and {'frees' if step.freed else 'keeps'} its {names}{more}."
+    fate = "frees" if step.freed else "keeps"
+    return f"`{node.name}` {action}, and {fate} what it saved ({names}{more})."
 
 
 def _finite(gradients: tuple[Values | None, ...]) -> bool:
     return all(values is None or values.finite for values in gradients)
+
+
+def _size(gradients: tuple[Values | None, ...]) -> float:
+    return sum(values.norm or 0 for values in gradients if values)
 
 
 def _failure(nodes: tuple[Node, ...], step: Step) -> str:

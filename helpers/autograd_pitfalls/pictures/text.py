@@ -45,8 +45,12 @@ def show(thing: object) -> None:
 
 
 def prose(text: str) -> str:
-    """HTML for a sentence, in which only `backticks` have a meaning."""
-    return re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text))
+    """HTML for a sentence, in which only `backticks` and *emphasis* have a meaning."""
+
+    def markup(match: re.Match[str]) -> str:
+        return f"<code>{match[1]}</code>" if match[1] else f"<i>{match[2]}</i>"
+
+    return re.sub(r"`([^`]+)`|(?<!\w)\*(\w[\w ]*)\*(?!\w)", markup, escape(text))
 
 
 def pre(text: str) -> str:
@@ -85,9 +89,10 @@ def values_text(values: "Values | None", width: int | None = None) -> str:
     if values.numbers is not None:
         words = [f"{n + 0:.4g}".replace("nan", "NaN") for n in values.numbers]
         length = len(words) // (len(values.shape) > 1 and values.shape[0] or 1) or 1
+        length = len(words) or 1 if length == 1 else length  # a column is shown as one line
         rows = [f"[{', '.join(words[i : i + length])}]" for i in range(0, len(words), length)]
         text = ("" if width else "\n").join(rows) if values.shape else words[0]
-        if len(values.shape) > 2 and not width:
+        if (len(values.shape) > 2 or values.shape[1:] == (1,)) and not width:
             text = f"shape {shape_text(values.shape)}\n{text}"
         if text and (not width or len(text) <= width):
             return text

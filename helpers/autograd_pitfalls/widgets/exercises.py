@@ -120,7 +120,7 @@ class Verdict:
             )
             for label, expected in self.exercise.expected.items()
         ]
-        cell = '<td style="text-align:left">{}</td>'.format
+        cell = '<td style="text-align:left;padding:2px 10px">{}</td>'.format
         head = "".join(cell(f"<b>{word}</b>") for word in ("", "yours", "expected", ""))
         body = "".join(
             f"<tr>{cell(prose(label))}{cell(pre(a))}{cell(pre(b))}{cell(f'<b>{mark}</b>')}</tr>"

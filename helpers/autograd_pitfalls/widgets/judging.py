@@ -68,7 +68,7 @@ def alike(first: Outcome, second: Outcome, tolerance: float) -> bool:
 
 
 def _gist(error: BaseException | None) -> str:
-    return type(error).__name__ + re.sub(r"\d+", "", str(error))[:60]
+    return type(error).__name__ + re.sub(r"\d+", "", str(error))[:120]
 
 
 def defined_by(source: str, namespace: Mapping[str, Any]) -> Any:

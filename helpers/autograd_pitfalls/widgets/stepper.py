@@ -113,7 +113,7 @@ class Stepper(Interactive):
         yield f"<b>Step {number} of {len(self.steps)}</b>"
         yield f'<div style="margin:4px 0 8px">{prose(self._sentence(number))}</div>'
         if self.error and number == len(self.steps):
-            yield error_box(self.error, heading="PyTorch's error").html
+            yield error_box(self.error, heading="The error").html
         if number:
             step = self.steps[number - 1]
             held, total = step.bytes_held, self.recording.graph.saved_bytes

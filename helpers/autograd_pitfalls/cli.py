@@ -1,0 +1,87 @@
+"""The `autograd-pitfalls` command. Only the subcommands that need torch import it."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from . import symptoms
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="autograd-pitfalls", description="Learn why autograd goes wrong, and find out where."
+    )
+    commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
+
+    explain = commands.add_parser("explain", help="name the lessons for a pasted error")
+    explain.add_argument("text", nargs="*", help="the error; read from standard input if omitted")
+    explain.set_defaults(run=_explain)
+
+    diagnose = commands.add_parser(
+        "diagnose",
+        help="run a program and name the line that breaks its gradients",
+        epilog="Exits 0 with no findings, 1 with findings, 2 on a wrong call, and 3 when the "
+        "program fails for a reason outside autograd. The report goes to standard error.",
+    )
+    diagnose.add_argument("--json", type=_writable, metavar="FILE", help="also write it as JSON")
+    diagnose.add_argument(
+        "--steps", type=_positive, metavar="N", help="stop after N optimizer steps"
+    )
+    diagnose.add_argument("-m", dest="module", action="store_true", help="SCRIPT names a module")
+    diagnose.add_argument(
+        "program",
+        nargs=argparse.PARSER,
+        metavar="SCRIPT",
+        help="a .py or .ipynb file, then its own arguments",
+    )
+    diagnose.set_defaults(run=_diagnose)
+
+    arguments = parser.parse_args(argv)
+    return int(arguments.run(arguments))
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
+    return int(text)
+
+
+def _writable(text: str) -> Path:
+    """Checked before the run, which may be long, and fixed before the program changes folder."""
+    path = Path(text).absolute()
+    if path.suffix in (".py", ".ipynb"):  # `--json train.py data.csv` would destroy the program
+        raise argparse.ArgumentTypeError(f"{text} looks like a program, not a place for the report")
+    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise argparse.ArgumentTypeError(f"cannot write to {text}")
+    return path
+
+
+def _explain(arguments: argparse.Namespace) -> int:
+    text = " ".join(arguments.text)
+    if text in ("", "-"):
+        if sys.stdin.isatty():
+            print("Paste the error, then press Ctrl-D (on Windows, Ctrl-Z and Enter).")
+        text = sys.stdin.buffer.read().decode(errors="replace")
+    found = symptoms.matching(text)
+    if not found:
+        print(
+            "That is not an autograd error that this course knows. If the trouble is a wrong "
+            "result, run: autograd-pitfalls diagnose SCRIPT"
+        )
+        return 1
+    for symptom in found:
+        print(symptom.meaning)
+        for lesson, when in symptom.lessons.items():
+            print(f"  {lesson:<27}{when and 'if '}{when}".rstrip())
+        print()
+    print("To find the line: autograd-pitfalls diagnose SCRIPT")
+    return 0
+
+
+def _diagnose(arguments: argparse.Namespace) -> int:
+    from .diagnosis import command
+
+    target, *rest = arguments.program
+    return command.run(target, rest, arguments.module, arguments.steps, arguments.json)

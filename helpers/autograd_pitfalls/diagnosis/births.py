@@ -1,0 +1,84 @@
+"""Where modules and leaves were made, and what the user calls them."""
+
+from itertools import islice
+
+import torch
+from torch import nn
+
+from ..frames import locals_of
+from ..graph import internals
+from . import sites
+from .history import Birth, History, clock
+from .sites import Site
+
+
+def note(birth: Birth, module: nn.Module | None = None) -> None:
+    """A module is born on the line that constructs it, not inside its own `__init__`."""
+    birth.tick, birth.by_user = next(clock), sites.called_by_user()
+    for frame in sites.own_frames():
+        builder = locals_of(frame).get("self") if frame.f_code.co_name == "__init__" else None
+        if module is not None and builder is module:
+            continue
+        if birth.site == sites.UNKNOWN:
+            birth.site = Site(frame.f_code.co_filename, frame.f_lineno)
+        birth.in_module |= isinstance(builder, nn.Module)
+
+
+def layer_running(history: History) -> Site | None:
+    """Where the user made the library layer that is running."""
+    for frame in sites.frames():
+        if sites.is_own[frame.f_code.co_filename]:
+            break
+        if isinstance(layer := locals_of(frame).get("self"), nn.Module):
+            birth = history.module(layer)
+            return birth.site if birth.by_user else None
+    return None
+
+
+def adopt(parent: Birth, label: str, child: Birth) -> None:
+    if child.parent is None and parent.root is not child:
+        child.parent, child.label = parent, label
+
+
+def learn_names(history: History) -> None:
+    """Name things after the user's variables. Names are for messages, and decide nothing."""
+    frames = list(islice(sites.own_frames(), 8))
+    for scope in [*map(locals_of, frames), *(dict(frame.f_globals) for frame in frames[:1])]:
+        for name, value in reversed(scope.items()):  # so the first of several names wins
+            if name.startswith("_") or name == "self":
+                continue
+            if issubclass(type(value), nn.Module):
+                birth = _with_members(history, value)
+            elif issubclass(type(value), torch.Tensor) and id(value) in history.leaves:
+                birth = history.leaf(value)
+            else:
+                continue
+            if birth.parent is None:
+                birth.label = name
+
+
+def _with_members(history: History, module: nn.Module) -> Birth:
+    """For modules that were copied, loaded, or built before recording began."""
+    birth = history.module(module)
+    tensors, children = internals.module_members(module)
+    for label, tensor in tensors:
+        if tensor is not None and (
+            isinstance(tensor, nn.Parameter) or id(tensor) in history.leaves
+        ):
+            adopt(birth, label, history.leaf(tensor))
+    for label, child in children.items():
+        if child is not None:
+            adopt(birth, label, _with_members(history, child))
+    return birth
+
+
+def switch_site() -> Site:
+    """The line that is turning gradients off: a `with`, a call, or a function's decorator."""
+    for frame in sites.frames():
+        if sites.is_own[frame.f_code.co_filename]:
+            break
+        if frame.f_code.co_name == "decorate_context":
+            code = getattr(locals_of(frame).get("func"), "__code__", None)
+            if code and sites.is_own[code.co_filename]:
+                return Site(code.co_filename, code.co_firstlineno)
+    return sites.here()

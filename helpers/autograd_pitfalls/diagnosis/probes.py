@@ -1,0 +1,200 @@
+"""Connect a recorder to what a torch function mode cannot see, and disconnect it again."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import wraps
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.autograd.function import BackwardCFunction
+from torch.compiler import is_compiling
+from torch.nn.modules import module as module_hooks
+from torch.optim.optimizer import (
+    Optimizer,
+    register_optimizer_step_post_hook,
+    register_optimizer_step_pre_hook,
+)
+
+from ..graph import internals
+from . import births, sites
+from .history import Origin, Write, clock
+from .recorder import Recorder
+
+Original = Callable[..., Any]
+
+
+class StepLimit(BaseException):
+    """Ends a run that has taken its optimizer steps. `except Exception` does not catch it."""
+
+
+@contextmanager
+def patched(owner: Any, name: str, around: Callable[..., Any]) -> Iterator[None]:
+    """Route `owner.name(...)` through `around(original, ...)`, except in code being compiled."""
+    own, static = name in vars(owner), inspect.getattr_static(owner, name)
+    kind = type(static) if isinstance(static, classmethod | staticmethod) else None
+    original = static.__func__ if kind else static
+    attached = True  # a reference to the wrapper, taken meanwhile, outlives us
+
+    @wraps(original)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        if attached and not is_compiling():
+            return around(original, *args, **kwargs)
+        return original(*args, **kwargs)
+
+    setattr(owner, name, kind(wrapper) if kind else wrapper)
+    try:
+        yield
+    finally:
+        attached = False
+        setattr(owner, name, static) if own else delattr(owner, name)
+
+
+class Probes:
+    def __init__(self, recorder: Recorder, step_limit: int | None) -> None:
+        self.recorder, self.history, self.step_limit = recorder, recorder.history, step_limit
+        self._steps: list[tuple[bool, bool]] = []  # running steps: has a closure, paused us
+
+    @contextmanager
+    def attached(self) -> Iterator[None]:
+        patches = [
+            (*internals.ENGINE_ENTRY, self.recorder.run_backward),
+            (torch.autograd.Function, "apply", self._apply),
+            (BackwardCFunction, "__setattr__", self._ctx_set),
+            (BackwardCFunction, "__delattr__", self._ctx_set),
+            (nn.Parameter, "__new__", self._parameter),
+            (nn.Module, "__init__", self._module),
+            (nn.Module, "register_full_backward_hook", self._hook),
+            (nn.Module, "register_full_backward_pre_hook", self._hook),
+            (nn.MultiheadAttention, "forward", self._attention),
+            (nn.TransformerEncoderLayer, "forward", self._attention),
+            (nn.TransformerEncoder, "forward", self._attention),
+            (Optimizer, "add_param_group", self._param_group),
+            (torch.inference_mode, "__enter__", self._inference),
+            (torch, "compile", self._compile),
+            (torch.utils, "swap_tensors", self._swap),
+        ]
+        with ExitStack() as stack:
+            for patch in patches:
+                stack.enter_context(patched(*patch))
+            stack.enter_context(module_hooks.register_module_module_registration_hook(self._member))
+            stack.enter_context(
+                module_hooks.register_module_parameter_registration_hook(self._member)
+            )
+            stack.enter_context(register_optimizer_step_pre_hook(self._before_step))
+            stack.enter_context(register_optimizer_step_post_hook(self._after_step))
+            internals.set_mode_active(self.recorder, True)
+            stack.callback(internals.set_mode_active, self.recorder, False)
+            yield
+
+    def _apply(self, original: Original, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        def apply(*args: Any, **kwargs: Any) -> Any:
+            self.history.functions_running.append(function)
+            try:
+                result = original(function, *args, **kwargs)
+            except Exception as error:
+                self.recorder.emit("function_applied", function, args, error)
+                raise
+            finally:
+                self.history.functions_running.pop()
+            self.recorder.emit("function_applied", function, args, result)
+            return result
+
+        return self.recorder.observe("apply", apply, args, kwargs)
+
+    def _ctx_set(self, original: Original, ctx: Any, name: str, *value: object) -> None:
+        original(ctx, name, *value)
+        self.recorder.emit("ctx_set", ctx, name, value[0] if value else None, sites.here())
+
+    def _parameter(self, original: Original, *args: Any, **kwargs: Any) -> Any:
+        return self.recorder.observe("Parameter", original, args, kwargs)
+
+    def _module(self, original: Original, module: nn.Module, /, *args: Any, **kwargs: Any) -> None:
+        original(module, *args, **kwargs)
+        with self.recorder.guarded():
+            births.note(self.history.module(module), module)
+
+    def _member(self, module: nn.Module, name: str, member: nn.Module | Tensor | None) -> None:
+        if member is not None and not is_compiling():
+            with self.recorder.guarded():
+                known = self.history.leaf if isinstance(member, Tensor) else self.history.module
+                births.adopt(self.history.module(module), name, known(member))  # type: ignore[arg-type]
+
+    def _hook(self, original: Original, module: nn.Module, *args: Any, **kwargs: Any) -> Any:
+        self.recorder.emit("hook_registered", module, sites.here())
+        return original(module, *args, **kwargs)
+
+    def _attention(self, original: Original, layer: nn.Module, *args: Any, **kwargs: Any) -> Any:
+        """In eval mode these layers take a fused path, unless a function mode is active."""
+        if layer.training:
+            return original(layer, *args, **kwargs)
+        was_active = internals.set_mode_active(self.recorder, False)
+        try:
+            return self.recorder.observe("attention", original, (layer, *args), kwargs)
+        finally:
+            internals.set_mode_active(self.recorder, was_active)
+
+    def _inference(self, original: Original, mode: Any) -> None:
+        with self.recorder.guarded():
+            if torch.is_grad_enabled() or not torch.is_inference_mode_enabled():
+                self.history.grad_switch = births.switch_site()
+        original(mode)
+
+    def _compile(self, original: Original, *args: Any, **kwargs: Any) -> Any:
+        self.history.blind_spots["The inside of compiled regions was not recorded."] = None
+        self.recorder.emit("compiled", sites.here())
+        return original(*args, **kwargs)
+
+    def _swap(self, original: Original, first: Tensor, second: Tensor) -> None:
+        """It refuses tensors that have weak references."""
+        for tensor in (first, second):
+            self.history.leaves.pop(id(tensor), None)
+        original(first, second)
+
+    def _param_group(self, original: Original, optimizer: Optimizer, param_group: Any) -> None:
+        try:
+            original(optimizer, param_group)
+        finally:  # by now, and only now, "params" is a list that can be read again
+            with self.recorder.guarded():
+                given = param_group.get("params") if isinstance(param_group, dict) else None
+                items = given if isinstance(given, list) else []
+                tensors = [item for item in items if isinstance(item, Tensor)]
+                handed = Origin(sites.here(), next(clock))
+                for tensor in tensors:
+                    self.history.leaf(tensor).optimizer = handed
+                self.recorder.emit("optimizer_given", tensors, handed.site)
+
+    def _before_step(self, optimizer: Optimizer, args: Any, kwargs: Any) -> None:
+        if is_compiling():
+            return
+        has_closure = any(map(callable, (*args[1:], *kwargs.values())))
+        if not has_closure:
+            self._stepping(optimizer)
+        # Recording the optimizer's own arithmetic would cost more than all the rest.
+        paused = not has_closure and internals.set_mode_active(self.recorder, False)
+        self._steps.append((has_closure, paused))
+
+    def _after_step(self, optimizer: Optimizer, *_: Any) -> None:
+        if is_compiling() or not self._steps:
+            return
+        had_closure, paused = self._steps.pop()
+        if paused:
+            internals.set_mode_active(self.recorder, True)
+        if had_closure:  # only now are there gradients
+            self._stepping(optimizer)
+        self.history.optimizer_steps += not self._steps
+        if self.step_limit and self.history.optimizer_steps >= self.step_limit:
+            raise StepLimit
+
+    def _stepping(self, optimizer: Optimizer) -> None:
+        with self.recorder.guarded():
+            write = Write(sites.here(), next(clock), "step")
+            tensors = [tensor for group in optimizer.param_groups for tensor in group["params"]]
+            parameters = {self.history.leaf(tensor): tensor for tensor in tensors}
+            self.recorder.emit("step", parameters, write.site)
+            for leaf, tensor in parameters.items():
+                leaf.optimizer = leaf.optimizer or Origin(sites.UNKNOWN, 0)
+                if tensor.grad is not None:
+                    self.history.note_write(tensor, write).leaf = leaf
+            self.recorder.parameters_updated()

@@ -1,0 +1,1 @@
+"""One file for each family of causes. Every `Rule` subclass here is found and used."""

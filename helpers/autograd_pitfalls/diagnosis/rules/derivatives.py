@@ -1,0 +1,194 @@
+"""A custom backward that is not the derivative of its forward.
+
+The user's forward is never run a second time. The torch calls that it made are noted, and are
+replayed on float64 copies to get finite differences.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ...graph import internals
+from ...graph.names import tensors_in
+from .. import sites
+from ..findings import Kind
+from ..history import Call, Pass, origin
+from ..rule import Rule
+
+WRONG = Kind(
+    "wrong-backward",
+    "19_wrong_backward",
+    "Correct the formula, and check it in float64 with `torch.autograd.gradcheck`.",
+    "A falling loss is no test: a wrong gradient often still points downhill.",
+)
+_CHECKS, _MOST_CALLS, _MOST_ELEMENTS, _STEP = 3, 200, 2**20, 1e-6
+_OPAQUE = {"item", "tolist", "numpy", "__array__", "__float__", "__int__", "apply"}
+
+
+@dataclass(frozen=True)
+class Slot:
+    number: int
+
+
+class Tape:
+    """A forward's torch calls, with copies or numbered slots in place of its tensors."""
+
+    def __init__(self, arguments: list[Tensor], calls: list[Call], outputs: list[Tensor]) -> None:
+        slots: dict[int, Slot] = {}
+
+        def slot(tensor: Tensor) -> Slot:
+            return slots.setdefault(id(tensor), Slot(len(slots)))
+
+        def recorded(tensor: Tensor) -> Slot | Tensor:
+            return slots.get(id(tensor)) or _copy(tensor)
+
+        self.inputs = [(slot(tensor), _copy(tensor)) for tensor in arguments]
+        self.calls = [
+            (c.func, _map(Tensor, recorded, (c.args, c.kwargs)), [slot(t) for t in c.outputs])
+            for c in calls
+        ]
+        self.outputs = [(recorded(tensor), _copy(tensor)) for tensor in outputs]
+
+    def play(self, nudged: Slot | None = None, nudge: Tensor | None = None) -> list[Tensor]:
+        values = {
+            s: x + nudge if s == nudged and nudge is not None else x.clone() for s, x in self.inputs
+        }
+
+        def value(item: Slot | Tensor) -> Tensor:
+            return values[item] if isinstance(item, Slot) else item.clone()
+
+        for func, arguments, made in self.calls:
+            args, kwargs = _map(Slot | Tensor, value, arguments)
+            results = _tensors(func(*args, **kwargs))
+            for slot, result in zip(made, results, strict=True):
+                values[slot] = result.double() if result.is_floating_point() else result
+        return [value(item) for item, _ in self.outputs]
+
+
+class Derivatives(Rule):
+    def start(self) -> None:
+        self.calls: list[Call] = []  # of the forward that is running
+        self.checks: Counter[Any] = Counter()
+
+    def call(self, call: Call) -> None:
+        running = self.history.functions_running
+        if running and self.checks[running[0]] < _CHECKS and len(self.calls) <= _MOST_CALLS:
+            self.calls.append(call)
+
+    def function_applied(self, function: Any, args: tuple[Any, ...], result: Any) -> None:
+        if self.history.functions_running:
+            return
+        calls, self.calls = self.calls, []
+        outputs = _tensors(result)
+        node = next(filter(None, map(internals.grad_fn_of, outputs)), None)
+        if not calls or node is None:
+            return
+        self.checks[function] += 1
+        everything = [tensor for call in calls for tensor in (*call.inputs, *call.outputs)]
+        if (
+            sites.of_function(function.backward)
+            and len(calls) <= _MOST_CALLS
+            and _OPAQUE.isdisjoint(call.name for call in calls)
+            and all(t.numel() <= _MOST_ELEMENTS and not t.is_complex() for t in everything)
+            and not any(map(internals.is_func_wrapper, everything))
+        ):
+            calls = [call for call in calls if call.inputs or call.outputs]
+            node.metadata[__name__] = Tape(
+                [a for a in args if isinstance(a, Tensor)], calls, outputs
+            )
+
+    def before_backward(self, backward: Pass) -> None:
+        def keep(node: Any, tape: Tape, sent: Any, received: Any) -> None:
+            backward.notes.setdefault(__name__, []).append((node, tape, sent, received))
+
+        for node in backward.graph if self.checks else ():
+            if tape := node.metadata.pop(__name__, None):
+                backward.hooks.enter_context(
+                    node.register_hook(partial(_copying, keep, node, tape))
+                )
+
+    def after_backward(self, backward: Pass) -> None:
+        for node, tape, sent, received in backward.notes.get(__name__, ()):
+            needed = [target in backward.graph for target, _ in node.next_functions]
+            function = internals.function_of(node)
+            if (wrong := _wrong_input(tape, sent, received, needed)) is not None:
+                message = (
+                    f"{function.__name__}.backward disagrees with finite differences of its "
+                    f"forward, for tensor argument {wrong + 1}"
+                )
+                _, last = sites.of_function(function.backward) or (None, origin(node).site)
+                self.report(
+                    WRONG, message, last, "returned here", {"applied here": origin(node).site}
+                )
+
+
+def _copying(keep: Callable[..., None], node: Any, tape: Tape, *gradients: Any) -> None:
+    with internals.hidden_from_modes(), suppress(Exception):  # a hook must not fail the pass
+        keep(node, tape, *_map(Tensor, _copy, gradients))
+
+
+def _wrong_input(
+    tape: Tape, sent: Sequence[Any], received: Sequence[Any], needed: list[bool]
+) -> int | None:
+    """None if the gradients are right, cannot be checked, or look deliberately unlike the truth."""
+    devices = {x.device for _, x in tape.inputs if x.is_cuda}
+    with torch.random.fork_rng(list(devices)), torch.no_grad(), suppress(Exception):
+        outputs = tape.play()
+        for replayed, (_, real) in zip(outputs, tape.outputs, strict=True):
+            if not torch.allclose(replayed, real, rtol=1e-3, atol=1e-5):
+                return None  # it is random, or keeps state
+
+        def slope(slot: Slot, nudge: Tensor) -> float:
+            pairs = zip(tape.play(slot, nudge), outputs, received, strict=True)
+            return sum(float(((a - b) * g).sum()) for a, b, g in pairs if g is not None) / _STEP
+
+        wrong = None
+        for position, (slot, x) in enumerate(tape.inputs):
+            if not needed[position]:
+                continue
+            claimed = torch.zeros_like(x) if sent[position] is None else sent[position]
+            if _is_a_trick(x, outputs[0], claimed, received[0]):
+                return None
+            misses = 0
+            for _ in range(3):
+                direction = torch.randn_like(x)
+                right, left = slope(slot, _STEP * direction), -slope(slot, -_STEP * direction)
+                if right == 0 or abs(right - left) > 0.01 * abs(right):
+                    return None  # flat, so a surrogate gradient; or at a kink
+                error = abs(float((claimed * direction).sum()) - right)
+                misses += error > 0.03 * max(abs(right), float(claimed.norm()))
+            wrong = position if misses >= 2 and wrong is None else wrong
+        return wrong
+    return None
+
+
+def _is_a_trick(x: Tensor, output: Tensor, claimed: Tensor, received: Tensor | None) -> bool:
+    """An identity that alters the gradient, or a straight-through estimator."""
+    if x.shape != output.shape or received is None:
+        return False
+    passed_through = ((claimed == received) | (claimed == 0)).all() and claimed.any()
+    return torch.equal(x, output) or bool(passed_through)
+
+
+def _copy(tensor: Tensor) -> Tensor:
+    return tensor.detach().to(torch.float64 if tensor.is_floating_point() else None, copy=True)
+
+
+def _tensors(value: Any) -> list[Tensor]:
+    return [item for _, item in tensors_in("", value) if isinstance(item, Tensor)]
+
+
+def _map(kind: Any, change: Callable[[Any], Any], value: Any) -> Any:
+    if isinstance(value, kind):
+        return change(value)
+    if type(value) in (list, tuple):
+        return type(value)(_map(kind, change, item) for item in value)
+    if type(value) is dict:
+        return {key: _map(kind, change, item) for key, item in value.items()}
+    return value

@@ -1,0 +1,112 @@
+"""Custom Functions that break their contract with autograd."""
+
+from typing import Any
+
+from torch import Tensor
+
+from ...graph import internals
+from ...graph.internals import GradFn
+from ...graph.names import tensors_in
+from .. import sites
+from ..findings import Kind
+from ..history import Failure, Pass, origin
+from ..rule import Rule
+from ..sites import Site
+
+ON_CTX = Kind(
+    "tensor-on-ctx",
+    "18_function_ctx_cache",
+    "Keep tensors with `ctx.save_for_backward(...)`, and leave freeing them to autograd.",
+    "Clearing the attribute in backward stops the leak and breaks `retain_graph=True`.",
+    ("graph-kept-alive", "wrong-backward"),
+)
+BAD_RETURN = Kind(
+    "backward-returns-wrong-shape",
+    "19_wrong_backward",
+    "Return one gradient for each argument of forward, of that argument's shape, or None.",
+    "Reshaping until the error goes is no check: run `torch.autograd.gradcheck`.",
+)
+ONCE = Kind(
+    "once-differentiable",
+    "19_wrong_backward",
+    "Write backward in differentiable operations on saved inputs or outputs, drop "
+    "`@once_differentiable`, and run `gradgradcheck`.",
+    "Dropping the decorator alone is silently wrong if backward uses a saved intermediate.",
+    ("missing-create-graph", "nothing-requires-grad", "tensor-not-in-graph"),
+)
+
+
+class Functions(Rule):
+    def start(self) -> None:
+        self.assigned: dict[tuple[Any, str], Site] = {}
+        self.cleared: dict[Any, tuple[str, Site]] = {}
+        self.once: dict[Site, tuple[str, Site]] = {}  # by the line of the first-order pass
+
+    def ctx_set(self, ctx: Any, name: str, value: object, site: Site) -> None:
+        function = internals.function_of(ctx)
+        if value is None and self.history.passes_running:
+            self.cleared[function] = (name, site)
+        else:
+            self.assigned[function, name] = site
+
+    def custom_nodes(self, backward: Pass) -> list[tuple[GradFn, Any, tuple[Site, Site]]]:
+        """The nodes of the user's own Functions, with the first and last lines of backward."""
+        functions = [(node, internals.function_of(node)) for node in backward.graph]
+        found = [(n, f, sites.of_function(f.backward)) for n, f in functions if f]
+        return [(node, function, lines) for node, function, lines in found if lines]
+
+    def before_backward(self, backward: Pass) -> None:
+        if not backward.sampled:
+            return
+        for node, function, (definition, _) in self.custom_nodes(backward):
+            self.check_ctx(node, function)
+            if backward.mark.create_graph and internals.is_once_differentiable(function):
+                decorator = Site(definition.file, definition.line - 1)
+                self.once[backward.mark.site] = (function.__name__, decorator)
+        if self.once:
+            for node in backward.graph:
+                if (made := origin(node).site) in self.once and origin(node).first_node == 0:
+                    self.report_once(made, backward.mark.site)
+
+    def check_ctx(self, ctx: GradFn, function: Any) -> None:
+        for name, value in vars(ctx).items():
+            site = self.assigned.get((function, name), origin(ctx).site)
+            for _, tensor in tensors_in(name, value, depth=3):
+                if not isinstance(tensor, Tensor):
+                    continue
+                base = internals.base_of(tensor)
+                if (tensor if base is None else base).grad_fn is ctx:
+                    message = f"{function.__name__} keeps its output on ctx: a cycle, which leaks"
+                    self.report(ON_CTX, message, site, "kept here")
+                elif origin(ctx).tick and (
+                    writes := self.history.writes_after(tensor, origin(ctx).tick)
+                ):
+                    message = (
+                        f"ctx.{name} changed before backward read it, and ctx has no version check"
+                    )
+                    self.report(
+                        ON_CTX, message, site, "kept here", {"overwritten here": writes[0].site}
+                    )
+
+    def failed(self, failure: Failure) -> None:
+        backward, text = failure.backward, failure.text
+        if self.once and "differentiate twice" in text:
+            self.report_once(next(iter(self.once)), failure.site)
+        if not backward:
+            return
+        raised = sites.of_error(failure.error)
+        for node, function, (first, last) in self.custom_nodes(backward):
+            inside = raised.file == first.file and first.line <= raised.line <= last.line
+            if inside and node in backward.earlier and function in self.cleared:
+                name, site = self.cleared[function]
+                message = f"backward clears ctx.{name}, so it cannot run a second time"
+                self.report(ON_CTX, message, site, "cleared here", {"needed here": raised})
+            elif f"unction {type(node).__name__} returned" in text:
+                message = f"{function.__name__}.backward's results do not match forward's arguments"
+                self.report(BAD_RETURN, message, last, "returned here", {"run here": failure.site})
+
+    def report_once(self, first_order: Site, second_order: Site) -> None:
+        name, site = self.once[first_order]
+        message = f"{name}.backward is differentiated, but is marked once_differentiable"
+        related = {"first derivative here": first_order, "second derivative here": second_order}
+        self.report(ONCE, message, site, "marked here", related)

@@ -1,0 +1,108 @@
+"""Nodes that take part in more than one backward pass."""
+
+from torch import Tensor
+
+from ...graph import internals, walk
+from ...graph.internals import GradFn
+from ..findings import Kind
+from ..history import Failure, Mark, Pass, operation, origin
+from ..rule import Rule
+from ..sites import UNKNOWN, Site
+
+_RETAINED = "`retain_graph=True` hides the error, and "
+_FOLLOWS = ("step-before-backward", "modified-in-place", "hidden-write", "graph-kept-alive")
+TWICE = Kind(
+    "backward-twice",
+    "06_backward_twice",
+    "Add the losses and call backward once, or repeat the forward pass. Detach what the first "
+    "loss should not train.",
+    "`retain_graph=True` is right only if no parameter changes between the two passes.",
+)
+STALE = Kind(
+    "stale-derived-tensor",
+    "07_stale_derived_tensor",
+    "Compute it again in every forward pass. If it is fixed data, detach it.",
+    _RETAINED + "leaves the tensor with its old values.",
+    _FOLLOWS,
+)
+CARRIED = Kind(
+    "carried-state",
+    "08_carried_state",
+    "Detach what you carry from one step to the next: `state = state.detach()`.",
+    _RETAINED + "makes each step run backward through all earlier ones.",
+    _FOLLOWS,
+)
+_VIEWS = ("View", "T", "Transpose", "Permute", "Slice", "Select", "Expand", "Squeeze", "Unsqueeze")
+
+
+class Reuse(Rule):
+    def start(self) -> None:
+        self.lines: dict[tuple[Site, ...], set[Site]] = {}  # that each caller's graph is made on
+
+    def before_backward(self, backward: Pass) -> None:
+        """With no error to show for it: a node made from a parameter that has since moved on."""
+        if backward.sampled and not backward.earlier:
+            self.lines[backward.mark.stack] = {origin(node).site for node in backward.graph}
+        for node, mark in backward.earlier.items() if backward.sampled else ():
+            if mark.stack != backward.mark.stack or mark.step == backward.mark.step:
+                continue
+            if operation(node) in _VIEWS:
+                continue
+            for leaf in self.leaves_under(node, backward):
+                if self.history.writes_after(leaf, mark.tick):
+                    self.outlived(node, mark, backward)
+                    return
+
+    def leaves_under(self, node: GradFn, backward: Pass) -> list[Tensor]:
+        targets = [target for target, _ in backward.graph.get(node, ()) if target is not None]
+        found = [target.variable for target in targets if hasattr(target, "variable")]
+        for view in targets:
+            if operation(view) in _VIEWS:
+                found += self.leaves_under(view, backward)
+        return found
+
+    def failed(self, failure: Failure) -> None:
+        backward, freed = failure.backward, "through the graph a second time" in failure.text
+        if not backward or not (freed or "modified by an inplace" in failure.text):
+            return
+        wanted = "freed" if freed else "modified"
+        for node, mark in backward.earlier.items():
+            if freed and mark.retain_graph:
+                continue
+            if not any(state == wanted for _, state, *_ in internals.saved_slots(node)):
+                continue
+            again = mark.stack == backward.mark.stack
+            if again and (mark.step != backward.mark.step or self.boundary(node, backward)[1]):
+                self.outlived(node, mark, backward)
+            elif freed:
+                message = f"two backward passes share {type(node).__name__}, and the first freed it"
+                shared = self.boundary(node, backward, by_marks=True)[0]
+                related = {"shared from here": shared, "needed here": failure.site}
+                self.report(TWICE, message, mark.site, "freed here", related)
+            return
+
+    def outlived(self, node: GradFn, mark: Mark, backward: Pass) -> None:
+        site, remade = self.boundary(node, backward)
+        related = {"used by every step here": mark.site}
+        if remade:
+            message = "a tensor carried over from the last step still has that step's graph"
+            self.report(CARRIED, message, site, "carried from here", related)
+        else:
+            message = "a tensor computed once is used by step after step, with its old graph"
+            self.report(STALE, message, site, "computed once here", related)
+
+    def boundary(self, node: GradFn, backward: Pass, by_marks: bool = False) -> tuple[Site, bool]:
+        """The line that made the tensor through which this pass gets into old work on its way to
+        `node`, and whether that line belongs to the loop."""
+        old = set(backward.earlier)
+        fresh = [other for other, edges in backward.graph.items() if edges and other not in old]
+        known = self.lines.get(backward.mark.stack, set()) - {UNKNOWN}
+        # The round began when a line of the last one ran again. A running average that was
+        # made before that, after the last pass, is old too.
+        began = min((origin(n).tick for n in fresh if origin(n).site in known), default=0)
+        late = set() if by_marks else {n for n in fresh if origin(n).tick < began}
+        entry = next(n for n in walk.leading_to(backward.graph, {node}) if n in old or n in late)
+        site = origin(entry).site
+        remade = any(origin(n).site == site for n in fresh if n not in late)
+        born_in_loop = entry in late and origin(entry).tick > backward.earlier[node].tick
+        return site, site != UNKNOWN and (remade or born_in_loop)

@@ -1,0 +1,114 @@
+"""Run a script, a module or a notebook as Python itself would."""
+
+import importlib.util
+import linecache
+import os
+import runpy
+import sys
+import types
+from collections.abc import Callable
+from pathlib import Path
+
+from . import sites
+
+
+class CannotRun(Exception):
+    """The program is missing or is not valid. The message is all that the user needs."""
+
+
+def prepare(target: str, arguments: list[str], as_module: bool) -> Callable[[], object]:
+    """Check the program, set up `sys.argv` and `sys.path`, and return what runs it."""
+    sys.argv = [target, *arguments]
+    if as_module:
+        _put_first_on_path(os.getcwd())
+        return _module(target)
+    path = Path(os.path.abspath(target))
+    if not path.is_file():
+        raise CannotRun(f"{target}: {'is a folder' if path.is_dir() else 'no such file'}")
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise CannotRun(f"{target}: {error.strerror}") from None
+    _put_first_on_path(str(path.resolve().parent))
+    sites.adopted.append(str(path))
+    return _notebook(path, content) if path.suffix.lower() == ".ipynb" else _script(path, content)
+
+
+def _put_first_on_path(folder: str) -> None:
+    sys.path[: 0 if sys.flags.safe_path else 1] = [folder]
+
+
+def _compiled(source: str | bytes, name: str) -> types.CodeType:
+    try:
+        return compile(source, name, "exec", dont_inherit=True)  # bytes, so it reads the encoding
+    except (SyntaxError, ValueError) as error:
+        where = f"{name}:{error.lineno}" if getattr(error, "lineno", None) else name  # type: ignore[union-attr]
+        raise CannotRun(
+            f"{where}: {type(error).__name__}: {getattr(error, 'msg', error)}"
+        ) from None
+
+
+def _script(path: Path, content: bytes) -> Callable[[], object]:
+    code = _compiled(content, str(path))
+    main = types.ModuleType("__main__")
+    main.__file__ = str(path)
+
+    def run() -> None:
+        sys.modules["__main__"] = main
+        exec(code, vars(main))
+
+    return run
+
+
+def _module(name: str) -> Callable[[], object]:
+    try:  # the top package only: finding a submodule would import its parents, unrecorded
+        spec = importlib.util.find_spec(name.partition(".")[0])
+    except ValueError:
+        spec = None
+    if spec is None:
+        raise CannotRun(f"no module named {name!r}")
+    sites.adopted += [os.path.join(folder, "") for folder in spec.submodule_search_locations or ()]
+    sites.adopted += [spec.origin] if spec.origin else []
+
+    def run() -> None:
+        try:
+            runpy.run_module(name, run_name="__main__", alter_sys=True)
+        except (ImportError, SyntaxError) as error:
+            if sites.of_error(error) != sites.UNKNOWN:  # the program's own failure
+                raise
+            raise CannotRun(f"{name}: {type(error).__name__}: {error}") from None
+
+    return run
+
+
+def _notebook(path: Path, content: bytes) -> Callable[[], object]:
+    import nbformat
+    from IPython.core.interactiveshell import InteractiveShell
+    from traitlets.config import Config
+
+    try:
+        cells = nbformat.reads(content.decode("utf-8-sig"), as_version=4).cells
+    except Exception as error:
+        raise CannotRun(f"{path.name} is not a notebook: {str(error)[:100]}") from None
+    shell = InteractiveShell.instance(config=Config({"HistoryManager": {"enabled": False}}))
+    shell.enable_gui = lambda *_: None  # type: ignore[method-assign]  # for %matplotlib inline
+    programs = []
+    for number, cell in enumerate(cells, 1):
+        if cell.cell_type == "code":
+            name, text = f"{path}#cell{number}", cell.source.replace("%%diagnose", "", 1)
+            blank = len(text) - len(text.lstrip("\n"))  # which IPython would drop
+            source = "\n" * blank + shell.transform_cell(text)
+            linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
+            programs.append((_compiled(source, name), cell.metadata.get("tags", [])))
+
+    def run() -> None:
+        os.chdir(path.parent)  # as Jupyter does
+        for code, tags in programs:
+            try:
+                with shell.builtin_trap:
+                    exec(code, shell.user_ns)
+            except Exception:
+                if "raises-exception" not in tags:
+                    raise
+
+    return run

@@ -1,0 +1,79 @@
+"""`diagnose`: record a block of code, and report on it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from .. import symptoms
+from . import sites
+from .findings import Finding, root_causes
+from .probes import Probes, StepLimit
+from .recorder import Recorder
+from .report import Report
+from .rule import Rule
+
+_active: list[Recorder] = []
+
+
+@contextmanager
+def diagnose() -> Iterator[Report]:
+    """Yields a report, which is filled in when the block ends.
+
+    An exception propagates unchanged, with the diagnosis added as a note.
+    """
+    try:
+        with recording() as report:
+            yield report
+    except BaseException as error:
+        if report.findings:
+            error.add_note(f"\n{report}")
+        raise
+
+
+@contextmanager
+def recording(step_limit: int | None = None, extra: Sequence[type[Rule]] = ()) -> Iterator[Report]:
+    report = Report()
+    nested = bool(_active)  # then the outer recorder is already watching
+    recorder = _active[0] if nested else Recorder(extra)
+    known, passes = set(recorder.findings), recorder.passes.total()
+    _active.append(recorder)
+    try:
+        if nested:
+            yield report
+        else:
+            with Probes(recorder, step_limit).attached():
+                yield report
+    except StepLimit:
+        if nested:
+            raise
+        report.notes.append(f"Stopped after {step_limit:,} optimizer steps.")
+    except Exception as error:
+        recorder.failed(error, sites.of_error(error))
+        explained = recorder.explained == (id(error), str(error))
+        report.findings = [] if explained else _unexplained(error)
+        report.explains_error = explained or bool(report.findings)
+        raise
+    finally:
+        _active.pop()
+        recorder.emit("finish")
+        with recorder.guarded():
+            found = [f for key, f in recorder.findings.items() if key not in known]
+            report.findings = root_causes([*report.findings, *found])
+        report.passes = recorder.passes.total() - passes
+        report.notes += recorder.history.blind_spots
+        report.notes += [
+            f"Some checks were lost to a fault in the diagnoser itself ({part}: {fault})."
+            for part, fault in recorder.faults.items()
+        ]
+
+
+def _unexplained(error: Exception) -> list[Finding]:
+    for symptom in symptoms.matching(str(error)):
+        if symptom.certain:
+            first, *others = symptom.lessons
+            message = f"{symptom.meaning} The recording does not point to an earlier line."
+            fix = "Start from the lesson below" + "".join(f", then {name}" for name in others) + "."
+            site = sites.of_error(error)
+            return [
+                Finding("unexplained", message, fix, "", first, site, "raised here", fatal=True)
+            ]
+    return []

@@ -1,0 +1,94 @@
+"""Which of the user's lines is running."""
+
+import inspect
+import sys
+from collections.abc import Callable, Iterator
+from types import FrameType
+from typing import Any, NamedTuple
+
+from ..frames import is_library
+
+
+class Site(NamedTuple):
+    file: str
+    line: int
+
+
+UNKNOWN = Site("<unknown>", 0)
+# Installed code that counts as the user's own: the package of `diagnose -m`.
+adopted: list[str] = []
+
+
+class _Ownership(dict[str, bool]):
+    def __missing__(self, file: str) -> bool:
+        self[file] = not is_library(file) or file.startswith(tuple(adopted))
+        return self[file]
+
+
+is_own = _Ownership()
+
+
+def here() -> Site:
+    """The innermost line of the user's on the stack. It runs for every torch call."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        if is_own[file := frame.f_code.co_filename]:
+            return tuple.__new__(Site, (file, frame.f_lineno))
+        frame = frame.f_back
+    return UNKNOWN
+
+
+def frames() -> Iterator[FrameType]:
+    """The stack from the inside out, less this package's frames."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        if package_of(frame) != __name__.partition(".")[0]:
+            yield frame
+        frame = frame.f_back
+
+
+def own_frames() -> Iterator[FrameType]:
+    return (frame for frame in frames() if is_own[frame.f_code.co_filename])
+
+
+def stack() -> tuple[Site, ...]:
+    return tuple(Site(frame.f_code.co_filename, frame.f_lineno) for frame in own_frames())
+
+
+def package_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
+
+
+def called_by_user() -> bool:
+    """Whether torch was called by the user's code, and not by another library on its behalf."""
+    caller = next((frame for frame in frames() if package_of(frame) != "torch"), None)
+    return caller is not None and is_own[caller.f_code.co_filename]
+
+
+def within(module: str) -> bool:
+    """Whether a frame of this module, or of this package, is on the stack."""
+    return any(str(frame.f_globals.get("__name__")).startswith(module) for frame in frames())
+
+
+def of_error(error: BaseException) -> Site:
+    site, link = UNKNOWN, error.__traceback__
+    while link is not None:
+        if is_own[file := link.tb_frame.f_code.co_filename]:
+            site = Site(file, link.tb_lineno)
+        link = link.tb_next
+    return site
+
+
+def of_function(function: Callable[..., Any]) -> tuple[Site, Site] | None:
+    """The `def` line and the last statement of one of the user's functions."""
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    if code is None or not is_own[code.co_filename]:
+        return None
+    first = code.co_firstlineno  # of its first decorator
+    try:
+        lines, _ = inspect.getsourcelines(code)
+        first += next(n for n, line in enumerate(lines) if line.lstrip().startswith("def "))
+    except (OSError, StopIteration):
+        pass
+    last = [line for *_, line in code.co_lines() if line][-1]
+    return Site(code.co_filename, first), Site(code.co_filename, last)

@@ -1,0 +1,216 @@
+"""From the text of an error to its likely causes and lessons. This does not import torch."""
+
+import re
+from typing import NamedTuple
+
+
+class Symptom(NamedTuple):
+    phrases: tuple[str, ...]  # any one is enough; "..." stands for anything
+    meaning: str
+    lessons: dict[str, str]  # with when it is that one; the likeliest first
+    certain: bool = True  # whether the text alone shows that autograd is involved
+
+
+SYMPTOMS = [
+    Symptom(
+        ("backward through the graph a second time", "buffers have already been freed"),
+        "A backward pass reached a node whose saved tensors an earlier pass had freed.",
+        {
+            "06_backward_twice": "two losses share part of one forward pass",
+            "08_carried_state": "it fails on the second step, and a state is carried over",
+            "07_stale_derived_tensor": "it fails on the second step, and a tensor was built once",
+        },
+    ),
+    Symptom(
+        ("needed for gradient computation has been modified", "modified by an inplace operation"),
+        "A tensor was overwritten after a node had saved it.",
+        {
+            "10_inplace_on_saved": "the tensor is an activation, such as the output of a ReLU",
+            "11_step_before_backward": "it has the shape of a weight, and an optimizer has stepped",
+            "08_carried_state": "it began when you added retain_graph=True",
+        },
+    ),
+    Symptom(
+        ("does not require grad and does not have a grad_fn",),
+        "The loss has no graph.",
+        {
+            "01_cut_graph": "detach, item, NumPy, argmax or torch.tensor is on the way to the loss",
+            "05_grad_modes": "the forward pass ran under no_grad or inference_mode",
+            "20_create_graph": "the loss is built from a gradient",
+            "23_checkpointing": "the model uses reentrant checkpoints",
+        },
+    ),
+    Symptom(
+        ("numpy() on Tensor that requires grad", "numpy() on Variable that requires grad"),
+        "NumPy cannot carry a graph. Detach only if no gradient has to flow back through it.",
+        {"01_cut_graph": ""},
+    ),
+    Symptom(
+        (
+            "can't optimize a non-leaf",
+            "grad attribute of a Tensor that is not a leaf",
+            "only change requires_grad flags of leaf",
+        ),
+        "The tensor is the result of an operation, and only leaves are trained or given a .grad.",
+        {"02_non_leaf_grad": ""},
+    ),
+    Symptom(
+        ("optimizer got an empty parameter list",),
+        "The model has no registered parameters.",
+        {"03_missing_from_optimizer": ""},
+    ),
+    Symptom(
+        ("Inference tensors cannot be saved", "inference tensor outside InferenceMode"),
+        "A tensor made under inference_mode is being used in training.",
+        {"05_grad_modes": ""},
+    ),
+    Symptom(
+        ("(graph leaves) support the deepcopy protocol",),
+        "The object holds a tensor that was computed from a parameter.",
+        {
+            "07_stale_derived_tensor": "it is built in __init__",
+            "09_graph_leak": "it is a stored result",
+        },
+    ),
+    Symptom(
+        (
+            "leaf Variable that requires grad ... in an in-place operation",
+            "leaf variable has been moved into the graph interior",
+            "is a view and ... modified inplace",
+            "view was created in no_grad mode",
+        ),
+        "Autograd refuses a write to a leaf, or to a view whose history it cannot rewrite.",
+        {"12_leaves_and_views": ""},
+    ),
+    Symptom(
+        ("returned an invalid gradient at index",),
+        "A node produced a gradient of another shape, type or device than the next one expects.",
+        {
+            "14_resized_parameter": "a parameter has changed shape",
+            "19_wrong_backward": "the node is your own Function",
+        },
+    ),
+    Symptom(
+        ("returned nan values in its",),
+        "Anomaly detection saw a node produce NaN.",
+        {
+            "16_infinite_slope": "the operation is at the edge of its domain",
+            "15_nan_behind_a_mask": "the bad entries are masked out afterwards",
+        },
+    ),
+    Symptom(
+        ("Attempting to unscale FP16 gradients", "No inf checks were recorded"),
+        "GradScaler needs float32 parameters that have received gradients.",
+        {"17_half_precision": "", "01_cut_graph": "no parameter has a gradient"},
+    ),
+    Symptom(
+        ("cannot unpack non-iterable NoneType", "'NoneType' object is not iterable"),
+        "If this comes from a custom backward, it has cleared what it kept on ctx.",
+        {"18_function_ctx_cache": ""},
+        certain=False,
+    ),
+    Symptom(
+        (
+            "returned an incorrect number of gradients",
+            "marked with @once_differentiable",
+            "Jacobian mismatch for output",
+            "returned a gradient different than None at position",
+        ),
+        "A custom backward does not match its forward, or cannot itself be differentiated.",
+        {"19_wrong_backward": ""},
+    ),
+    Symptom(
+        (
+            "appears to not have been used in the graph",
+            "differentiated Tensors does not require grad",
+        ),
+        "The output was not computed from the very tensor that you asked about.",
+        {"20_create_graph": "it is a second derivative", "01_cut_graph": "the path was cut"},
+    ),
+    Symptom(
+        (
+            "with create_graph=True will create a reference cycle",
+            "derivative for ... is not implemented",
+        ),
+        "A gradient is itself being differentiated.",
+        {"20_create_graph": ""},
+    ),
+    Symptom(
+        ("hook for grad_input is called before the grad_output one",),
+        "A full backward hook met a second backward pass, on torch 1.13.0.",
+        {"21_hook_double_backward": ""},
+    ),
+    Symptom(
+        (
+            "must override the setup_context",
+            "functorch transform",
+            "vmap: It looks like",
+            "vmap: inplace arithmetic",
+            "vmap: called random",
+        ),
+        "Something in the function cannot be transformed by torch.func.",
+        {"22_hook_under_vmap": ""},
+    ),
+    Symptom(
+        (
+            "None of the inputs have requires_grad=True",
+            "Recomputed values for the following tensors",
+            "different number of tensors was saved during the original forward",
+            "Checkpointing is not compatible with .grad()",
+            "torch.utils.checkpoint is incompatible with .grad()",
+        ),
+        "A checkpointed block recorded nothing, or did something else when it was run again.",
+        {"23_checkpointing": ""},
+    ),
+    Symptom(
+        ("Expected to have finished reduction", "Expected to mark a variable ready only once"),
+        "DistributedDataParallel did not get exactly one gradient for each parameter.",
+        {
+            "24_ddp_unused_parameters": "a parameter is unused in some step",
+            "23_checkpointing": "a reentrant checkpoint is used twice",
+        },
+    ),
+    Symptom(
+        ("does not currently support double backward", "non-empty donated buffers"),
+        "A compiled backward runs once, and only to first order.",
+        {"25_compiled_backward": ""},
+    ),
+    Symptom(
+        ("grad can be implicitly created only for",),
+        "backward() starts from one real number. Reduce the loss with sum() or mean().",
+        {"00_reading_the_graph": ""},
+    ),
+    Symptom(
+        ("out of memory",),
+        "If memory grows from step to step, something is keeping old graphs.",
+        {
+            "09_graph_leak": "you store losses or outputs",
+            "20_create_graph": "you call backward(create_graph=True)",
+            "18_function_ctx_cache": "you have a custom Function",
+            "23_checkpointing": "even the first step does not fit",
+        },
+        certain=False,
+    ),
+]
+
+# Colour codes, as a terminal or a notebook's JSON has them, and the margins of multi-process logs.
+_NOISE = re.compile(
+    r"(\x1b|\\x1b|\\u001b|\\033|\^\[|␛)?\[[\d;]+m|\[rank\d+\]:|^E\s|\\n", re.MULTILINE
+)
+
+
+def matching(text: str) -> list[Symptom]:
+    """The symptoms in a pasted error, the one nearest its end first."""
+    letters = _letters(_NOISE.sub(" ", text))
+    found = []
+    for symptom in SYMPTOMS:
+        patterns = [".{0,120}?".join(map(_letters, p.split("..."))) for p in symptom.phrases]
+        ends = [match.end() for match in re.finditer("|".join(patterns), letters)]
+        if ends:
+            found.append((symptom.certain, ends[-1], symptom))
+    return [symptom for *_, symptom in sorted(found, key=lambda entry: entry[:2], reverse=True)]
+
+
+def _letters(text: str) -> str:
+    """Wrapping, quotes and box borders can fall anywhere, even inside a word."""
+    return re.sub(r"[^a-z]", "", text.lower())
