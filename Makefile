@@ -9,10 +9,10 @@ export AUTOGRAD_PITFALLS_DEVICE := $(DEVICE)
 endif
 export PATH := $(BIN):$(PATH)
 
-.PHONY: lab test lint outputs bench
+.PHONY: lab test lint outputs bench matrix history
 
-lab: $(READY)  ## open the lessons in JupyterLab
-	"$(BIN)/jupyter" lab notebooks $(ARGS)
+lab: $(VENV)/.installed  ## copy the lessons to my-lessons/ and open them in JupyterLab
+	"$(BIN)/autograd-pitfalls" lab $(ARGS)
 
 test: $(READY)  ## run every lesson and test; DEVICE=cuda runs them on a GPU
 	"$(BIN)/python" -m pytest -n auto --maxprocesses 4 $(ARGS)
@@ -28,10 +28,22 @@ outputs: $(READY)  ## rerun lessons and store their outputs; LESSONS=... picks s
 bench: $(READY)
 	"$(BIN)/python" benchmarks/pictures.py
 	"$(BIN)/python" benchmarks/stepper.py
+	"$(BIN)/python" benchmarks/diagnoser.py
 	"$(BIN)/python" benchmarks/lessons.py
 
-$(READY): pyproject.toml constraints.txt
+matrix:  ## the suite on the oldest and newest torch; needs micromamba, mamba or conda
+	$(PYTHON) tools/matrix.py $(ARGS)
+
+history: $(READY)  ## the case studies' version tables, on the real old releases; needs the same
+	"$(BIN)/python" tools/history.py
+
+# Learners need less than developers, and a room has only so much bandwidth.
+$(VENV)/.installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed. Name one: make PYTHON=python3.12")'
 	$(PYTHON) -m venv "$(VENV)"
+	"$(BIN)/python" -m pip install --constraint constraints.txt --editable .
+	@touch "$@"
+
+$(READY): $(VENV)/.installed
 	"$(BIN)/python" -m pip install --constraint constraints.txt --editable ".[dev]"
 	@touch "$@"

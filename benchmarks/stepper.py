@@ -39,7 +39,9 @@ def main() -> None:
     short, long = medians(partial(open_stepper, small), partial(open_stepper, large), rounds=7)
     report("replay's time, 1,000 / 100 nodes", long / short, "<= 10", f"{long:.2f} s")
     little, much = peak_bytes(small), peak_bytes(large)
-    report("replay's memory, 1,000 / 100 nodes", much / little, "about 10", f"{much / 2**20:.1f} MiB")
+    report(
+        "replay's memory, 1,000 / 100 nodes", much / little, "about 10", f"{much / 2**20:.1f} MiB"
+    )
 
 
 if __name__ == "__main__":

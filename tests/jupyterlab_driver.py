@@ -1,4 +1,4 @@
-"""Start a real JupyterLab on loopback, and drive it with headless Chromium."""
+"""Start `autograd-pitfalls lab` on loopback, and drive it with headless Chromium."""
 
 import contextlib
 import os
@@ -31,7 +31,7 @@ def server(folder, home):
         "JUPYTER_DATA_DIR": str(home / "data"),
     }
     command = [
-        *(sys.executable, "-m", "jupyterlab", str(folder)),
+        *(sys.executable, "-m", "autograd_pitfalls", "lab", str(folder)),
         *(
             "--no-browser",
             "--allow-root",

@@ -1,11 +1,8 @@
 """A learner's afternoon with lesson 06, in real JupyterLab."""
 
 import os
-import shutil
 
 import pytest
-
-from autograd_pitfalls import course
 
 LESSON = "06_backward_twice.ipynb"
 REPAIRED = """
@@ -27,9 +24,11 @@ def lesson(tmp_path):
 
     if not lab.BROWSER:
         (pytest.fail if required else pytest.skip)("no Chromium on PATH")
-    (folder := tmp_path / "lessons").mkdir()
-    shutil.copy(course.FOLDER / LESSON, folder)
-    with lab.server(folder, tmp_path) as (address, token), lab.projector() as page:
+    with lab.server(tmp_path / "my work", tmp_path) as (address, token), lab.projector() as page:
+        assert page.request.get(f"{address}/api/contents").status == 403
+        page.goto(f"{address}/?token={token}")
+        page.get_by_role("link", name="06 ").click(timeout=90_000)  # on the start page
+        page.get_by_role("tab", name=LESSON).wait_for()
         yield lab.Notebook(page, address, token, LESSON)
 
 
@@ -37,7 +36,6 @@ def test_a_learner_predicts_steps_experiments_and_repairs(lesson):
     from playwright.sync_api import expect
 
     keyboard = lesson.page.keyboard
-    lesson.command("notebook:clear-all-cell-outputs")
     lesson.run_all()
 
     question = lesson.cell("predict(")
@@ -70,6 +68,10 @@ def test_a_learner_predicts_steps_experiments_and_repairs(lesson):
     expect(controls.locator(".pitfalls")).to_contain_text("RuntimeError")
     controls.get_by_label("retain graph").select_option("True")
     expect(controls.locator(".pitfalls")).not_to_contain_text("RuntimeError")
+
+    report = lesson.cell("%%diagnose")
+    expect(report).to_contain_text("freed here")
+    expect(report.get_by_alt_text("MulBackward0 marked")).to_be_visible()
 
     task = lesson.cell("task.check(")
     expect(task).to_contain_text("Not yet.")

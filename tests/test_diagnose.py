@@ -4,6 +4,7 @@ import contextlib
 import copy
 import gc
 import sys
+import threading
 import tracemalloc
 import weakref
 
@@ -160,6 +161,13 @@ def test_a_fault_in_a_rule_does_not_break_the_run(monkeypatch):
     with diagnose() as report:
         train()
     assert report.passes == 5 and "ZeroDivisionError" in report.notes[0]
+
+
+def test_another_thread_is_left_alone_and_the_report_says_so():
+    with diagnose() as report:
+        (thread := threading.Thread(target=train)).start()
+        thread.join()
+    assert report.findings == [] and "other threads" in report.notes[0]
 
 
 def test_it_can_be_nested():

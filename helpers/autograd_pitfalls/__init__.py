@@ -4,6 +4,8 @@ import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from .versions import require_torch
+
 if TYPE_CHECKING:
     from .device import setup as setup
     from .diagnosis.session import diagnose as diagnose
@@ -35,6 +37,7 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    require_torch()
     return getattr(import_module(_HOMES[name], __name__), name)
 
 

@@ -6,7 +6,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from . import symptoms
+from . import course, lab, symptoms, versions
+from .copies import FolderError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -14,6 +15,21 @@ def main(argv: Sequence[str] | None = None) -> int:
         prog="autograd-pitfalls", description="Learn why autograd goes wrong, and find out where."
     )
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
+
+    opener = commands.add_parser(
+        "lab",
+        help="copy the lessons into a folder and open JupyterLab",
+        usage="autograd-pitfalls lab [FOLDER] [--fresh LESSON] [--copy-only] [JUPYTERLAB OPTIONS]",
+        description=f"FOLDER defaults to {lab.DEFAULT_FOLDER}. Its files are never overwritten.",
+        allow_abbrev=False,
+    )
+    opener.add_argument(
+        "--fresh", metavar="LESSON", help="add a new copy of one lesson, such as 06"
+    )
+    opener.add_argument("--copy-only", action="store_true", help="do not start JupyterLab")
+    opener.set_defaults(run=lambda given: lab.run(given.others, given.fresh, given.copy_only))
+    commands.add_parser("list", help="show the lessons").set_defaults(run=_list)
+    commands.add_parser("doctor", help="check the installation").set_defaults(run=_doctor)
 
     explain = commands.add_parser("explain", help="name the lessons for a pasted error")
     explain.add_argument("text", nargs="*", help="the error; read from standard input if omitted")
@@ -38,8 +54,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     diagnose.set_defaults(run=_diagnose)
 
-    arguments = parser.parse_args(argv)
-    return int(arguments.run(arguments))
+    arguments, others = parser.parse_known_args(argv)
+    arguments.others = others
+    if others and "copy_only" not in arguments:
+        parser.error(f"unrecognized arguments: {' '.join(others)}")
+    try:
+        return int(arguments.run(arguments))
+    except (FolderError, ImportError) as error:
+        print(f"autograd-pitfalls: {error}", file=sys.stderr)
+        return 2
 
 
 def _positive(text: str) -> int:
@@ -56,6 +79,19 @@ def _writable(text: str) -> Path:
     if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
         raise argparse.ArgumentTypeError(f"cannot write to {text}")
     return path
+
+
+def _list(_: argparse.Namespace) -> int:
+    for lesson in course.lessons():
+        title = lesson.title.replace("`", "")
+        print(f"{lesson.name:<26}{lesson.minutes:>3} min  {title}")
+    return 0
+
+
+def _doctor(_: argparse.Namespace) -> int:
+    from . import doctor
+
+    return doctor.run()
 
 
 def _explain(arguments: argparse.Namespace) -> int:
@@ -81,6 +117,7 @@ def _explain(arguments: argparse.Namespace) -> int:
 
 
 def _diagnose(arguments: argparse.Namespace) -> int:
+    versions.require_torch()
     from .diagnosis import command
 
     target, *rest = arguments.program

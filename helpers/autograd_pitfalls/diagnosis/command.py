@@ -19,7 +19,7 @@ def run(
     home, process, failed = os.getcwd(), os.getpid(), False
     try:
         program = runner.prepare(target, arguments, as_module)
-        with recording(steps) as report:
+        with recording(steps) as (report, _):
             program()
     except runner.CannotRun as error:
         print(f"autograd-pitfalls: {error}", file=sys.stderr)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from itertools import count
+from types import CodeType
 from typing import Any, NamedTuple
 
 import torch
@@ -30,6 +31,7 @@ class Origin(NamedTuple):
     tick: int
     first_node: int = 0  # the sequence number from which the same call made other nodes
     round: "Round | None" = None
+    callers: tuple[tuple[CodeType, int], ...] = ()  # the user's stack, in the first rounds only
 
 
 class Round:

@@ -9,7 +9,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.autograd.function import BackwardCFunction
-from torch.compiler import is_compiling
 from torch.nn.modules import module as module_hooks
 from torch.optim.optimizer import (
     Optimizer,
@@ -30,8 +29,10 @@ class StepLimit(BaseException):
 
 
 @contextmanager
-def patched(owner: Any, name: str, around: Callable[..., Any]) -> Iterator[None]:
-    """Route `owner.name(...)` through `around(original, ...)`, except in code being compiled."""
+def patched(
+    owner: Any, name: str, around: Callable[..., Any], when: Callable[[], bool]
+) -> Iterator[None]:
+    """Route `owner.name(...)` through `around(original, ...)` whenever `when()` says so."""
     own, static = name in vars(owner), inspect.getattr_static(owner, name)
     kind = type(static) if isinstance(static, classmethod | staticmethod) else None
     original = static.__func__ if kind else static
@@ -39,7 +40,7 @@ def patched(owner: Any, name: str, around: Callable[..., Any]) -> Iterator[None]
 
     @wraps(original)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        if attached and not is_compiling():
+        if attached and when():
             return around(original, *args, **kwargs)
         return original(*args, **kwargs)
 
@@ -77,7 +78,7 @@ class Probes:
         ]
         with ExitStack() as stack:
             for patch in patches:
-                stack.enter_context(patched(*patch))
+                stack.enter_context(patched(*patch, self.recorder.is_watching))
             stack.enter_context(module_hooks.register_module_module_registration_hook(self._member))
             stack.enter_context(
                 module_hooks.register_module_parameter_registration_hook(self._member)
@@ -116,7 +117,7 @@ class Probes:
             births.note(self.history.module(module), module)
 
     def _member(self, module: nn.Module, name: str, member: nn.Module | Tensor | None) -> None:
-        if member is not None and not is_compiling():
+        if member is not None and self.recorder.is_watching():
             with self.recorder.guarded():
                 known = self.history.leaf if isinstance(member, Tensor) else self.history.module
                 births.adopt(self.history.module(module), name, known(member))  # type: ignore[arg-type]
@@ -166,7 +167,7 @@ class Probes:
                 self.recorder.emit("optimizer_given", tensors, handed.site)
 
     def _before_step(self, optimizer: Optimizer, args: Any, kwargs: Any) -> None:
-        if is_compiling():
+        if not self.recorder.is_watching():
             return
         has_closure = any(map(callable, (*args[1:], *kwargs.values())))
         if not has_closure:
@@ -176,7 +177,7 @@ class Probes:
         self._steps.append((has_closure, paused))
 
     def _after_step(self, optimizer: Optimizer, *_: Any) -> None:
-        if is_compiling() or not self._steps:
+        if not self.recorder.is_watching() or not self._steps:
             return
         had_closure, paused = self._steps.pop()
         if paused:

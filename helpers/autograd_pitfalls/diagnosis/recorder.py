@@ -1,11 +1,12 @@
 """Watch a program's torch calls and backward passes, and tell the rules about them."""
 
+import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -28,6 +29,7 @@ _QUESTIONS = frozenset(
     __repr__ __format__ _record_function_enter_new _record_function_exit""".split()  # noqa: SIM905
 )
 _FIRST_SAMPLES = 4
+SomeRule = TypeVar("SomeRule", bound=Rule)
 
 
 @lru_cache(maxsize=4096)
@@ -50,7 +52,7 @@ def tensors_among(values: Any) -> list[Tensor]:
 
 
 class Recorder(TorchFunctionMode):
-    def __init__(self, extra_rules: Sequence[type[Rule]] = ()) -> None:
+    def __init__(self) -> None:
         super().__init__()
         self.history = History()
         self.findings: dict[tuple[str, Site], Finding] = {}
@@ -61,14 +63,26 @@ class Recorder(TorchFunctionMode):
         self.explained: tuple[int, str] | None = None  # the last error that a rule accounted for
         self._failure: Failure | None = None
         self.passes: Counter[Site] = Counter()
+        self._thread = threading.get_ident()
         self._updated = True  # since the last pass
-        for kind in [*all_rules(), *extra_rules]:
-            self.listen(kind(self.history, self._found))
+        for kind in all_rules():
+            self.add(kind)
 
-    def listen(self, rule: Rule) -> None:
+    def is_watching(self) -> bool:
+        """Patches and hooks are global, but a function mode sees one thread and its passes."""
+        if is_compiling():
+            return False
+        if threading.get_ident() == self._thread or self.history.passes_running:
+            return True
+        self.history.blind_spots["What other threads did was not recorded."] = None
+        return False
+
+    def add(self, kind: type[SomeRule]) -> SomeRule:
+        rule = kind(self.history, self._found)
         for event, listeners in self.listeners.items():
             if event in vars(type(rule)):
                 listeners.append(getattr(rule, event))
+        return rule
 
     @contextmanager
     def guarded(self, part: str = "recorder") -> Iterator[None]:
@@ -148,7 +162,8 @@ class Recorder(TorchFunctionMode):
             with hidden_from_modes():
                 call.result = result
                 call.outputs = (result,) if type(result) is Tensor else tensors_among((result,))
-                made = (call.site, next(clock), first_node, self.history.round)
+                callers = sites.callers() if self.history.step < 2 else ()
+                made = (call.site, next(clock), first_node, self.history.round, callers)
                 for tensor in call.outputs:
                     if tensor.requires_grad:
                         self._label(tensor, made)
@@ -189,9 +204,8 @@ class Recorder(TorchFunctionMode):
     def run_backward(self, engine: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         """Stands in for the engine's entry point, and keeps recording while the pass runs."""
         backward = None
-        if not is_compiling():
-            with self.guarded():
-                backward = self._plan(*args, **kwargs)
+        with self.guarded():
+            backward = self._plan(*args, **kwargs)
         if backward is None:
             return engine(*args, **kwargs)
         with backward.hooks:

@@ -75,12 +75,21 @@ def _label(site: Site) -> str:
     return "{file}:{line}".format(**place)
 
 
+def _source(site: Site) -> str:
+    line = " ".join(linecache.getline(*site).split())
+    return line if len(line) <= 60 else line[:59] + "…"
+
+
+def _natural(label: str) -> str:
+    return re.sub(r"\d+", lambda number: number[0].zfill(9), label)
+
+
 def _lines(finding: Finding) -> str:
     marked = [(finding.culprit, ">", finding.role)]
     marked += [(Site(file, line), " ", role) for file, line, role in finding.related]
     rows = [
-        (mark, _label(site), textwrap.shorten(linecache.getline(*site), 60, placeholder=" …"), role)
-        for site, mark, role in sorted(marked)
+        (mark, _label(site), _source(site), role)
+        for site, mark, role in sorted(marked, key=lambda entry: _natural(_label(entry[0])))
     ]
     left, middle = (max(len(row[column]) for row in rows) for column in (1, 2))
     return "\n".join(f"{m} {at:<{left}}  {code:<{middle}}   {role}" for m, at, code, role in rows)

@@ -1,6 +1,6 @@
 """`diagnose`: record a block of code, and report on it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from .. import symptoms
@@ -9,7 +9,6 @@ from .findings import Finding, root_causes
 from .probes import Probes, StepLimit
 from .recorder import Recorder
 from .report import Report
-from .rule import Rule
 
 _active: list[Recorder] = []
 
@@ -21,7 +20,7 @@ def diagnose() -> Iterator[Report]:
     An exception propagates unchanged, with the diagnosis added as a note.
     """
     try:
-        with recording() as report:
+        with recording() as (report, _):
             yield report
     except BaseException as error:
         if report.findings:
@@ -30,18 +29,18 @@ def diagnose() -> Iterator[Report]:
 
 
 @contextmanager
-def recording(step_limit: int | None = None, extra: Sequence[type[Rule]] = ()) -> Iterator[Report]:
+def recording(step_limit: int | None = None) -> Iterator[tuple[Report, Recorder]]:
     report = Report()
     nested = bool(_active)  # then the outer recorder is already watching
-    recorder = _active[0] if nested else Recorder(extra)
+    recorder = _active[0] if nested else Recorder()
     known, passes = set(recorder.findings), recorder.passes.total()
     _active.append(recorder)
     try:
         if nested:
-            yield report
+            yield report, recorder
         else:
             with Probes(recorder, step_limit).attached():
-                yield report
+                yield report, recorder
     except StepLimit:
         if nested:
             raise

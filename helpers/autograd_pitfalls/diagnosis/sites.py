@@ -3,7 +3,7 @@
 import inspect
 import sys
 from collections.abc import Callable, Iterator
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 from ..frames import is_library
@@ -52,7 +52,17 @@ def own_frames() -> Iterator[FrameType]:
 
 
 def stack() -> tuple[Site, ...]:
-    return tuple(Site(frame.f_code.co_filename, frame.f_lineno) for frame in own_frames())
+    return tuple(Site(code.co_filename, line) for code, line in callers())
+
+
+def callers() -> tuple[tuple[CodeType, int], ...]:
+    found = []
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        if is_own[frame.f_code.co_filename]:
+            found.append((frame.f_code, frame.f_lineno))
+        frame = frame.f_back
+    return tuple(found)
 
 
 def package_of(frame: FrameType) -> str:

@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 from torch.autograd.function import BackwardCFunction
+from torch.optim.optimizer import register_optimizer_step_post_hook
 from torch.utils.hooks import BackwardHook, RemovableHandle
 
 from .model import Shape, State
@@ -50,6 +51,9 @@ def start_lazy_backend() -> None:
     import torch._lazy.ts_backend
 
     torch._lazy.ts_backend.init()
+    torch._C._set_graph_executor_optimize(False)  # each graph runs once, so it does not pay
+    # Or it would evaluate a whole training run again for each number that is read.
+    register_optimizer_step_post_hook(lambda *_: torch._lazy.mark_step())
 
 
 def grad_fn_of(tensor: torch.Tensor) -> GradFn:

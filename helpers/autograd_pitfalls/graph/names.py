@@ -50,7 +50,7 @@ def tensors_in(name: str, value: object, depth: int = 8) -> Iterator[tuple[str, 
 
 def _caller_scopes() -> list[dict[str, Any]]:
     frame = inspect.currentframe()
-    while frame and str(frame.f_globals.get("__name__")).partition(".")[0] == _PACKAGE:
+    while frame and str(frame.f_globals.get("__name__")).partition(".")[0] in (_PACKAGE, "torch"):
         frame = frame.f_back
     if frame is None:
         return []

@@ -99,6 +99,11 @@ class Accumulation(Rule):
                 self.cleared(known[1], account, site, dropped=grad is None)
             else:
                 account.read_at = account.read_at or site
+                if (
+                    not known[1].optimizer and not known[1].parent
+                ):  # an input: the pass was for this
+                    for delivery in account.deliveries.values():
+                        delivery.used = True
 
     def write(self, tensor: Tensor, write: Write) -> None:
         memory = self.history.memory(tensor)

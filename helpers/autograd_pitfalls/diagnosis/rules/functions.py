@@ -77,7 +77,9 @@ class Functions(Rule):
                 base = internals.base_of(tensor)
                 if (tensor if base is None else base).grad_fn is ctx:
                     message = f"{function.__name__} keeps its output on ctx: a cycle, which leaks"
-                    self.report(ON_CTX, message, site, "kept here")
+                    self.report(
+                        ON_CTX, message, site, "kept here", {"applied here": origin(ctx).site}
+                    )
                 elif origin(ctx).tick and (
                     writes := self.history.writes_after(tensor, origin(ctx).tick)
                 ):
@@ -100,7 +102,13 @@ class Functions(Rule):
             if inside and node in backward.earlier and function in self.cleared:
                 name, site = self.cleared[function]
                 message = f"backward clears ctx.{name}, so it cannot run a second time"
-                self.report(ON_CTX, message, site, "cleared here", {"needed here": raised})
+                self.report(
+                    ON_CTX,
+                    message,
+                    site,
+                    "cleared here",
+                    {"needed here": raised, "applied here": origin(node).site},
+                )
             elif f"unction {type(node).__name__} returned" in text:
                 message = f"{function.__name__}.backward's results do not match forward's arguments"
                 self.report(BAD_RETURN, message, last, "returned here", {"run here": failure.site})

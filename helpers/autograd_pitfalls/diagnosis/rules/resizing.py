@@ -14,7 +14,8 @@ from ..sites import Site
 RESIZED = Kind(
     "resized-parameter",
     "14_resized_parameter",
-    "Make a new `nn.Parameter`, and give the optimizer that, with its state cut to match.",
+    "Resize with `set_` under `no_grad`, or make a new `nn.Parameter`. Either way clear its "
+    "`.grad`, and cut the optimizer's state to match.",
     "Clearing `.grad` is not enough: the old graph and the optimizer both remember the shape.",
     ("hidden-write", "modified-in-place"),
 )

@@ -2,14 +2,16 @@
 
 from torch import Tensor
 
+from ...frames import locals_of
 from ...graph import internals, walk
 from ...graph.internals import GradFn
+from ...graph.names import tensors_in
+from .. import sites
 from ..findings import Kind
-from ..history import Failure, Mark, Pass, operation, origin
+from ..history import Failure, Mark, Origin, Pass, operation, origin
 from ..rule import Rule
 from ..sites import UNKNOWN, Site
 
-_RETAINED = "`retain_graph=True` hides the error, and "
 _FOLLOWS = ("step-before-backward", "modified-in-place", "hidden-write", "graph-kept-alive")
 TWICE = Kind(
     "backward-twice",
@@ -22,14 +24,14 @@ STALE = Kind(
     "stale-derived-tensor",
     "07_stale_derived_tensor",
     "Compute it again in every forward pass. If it is fixed data, detach it.",
-    _RETAINED + "leaves the tensor with its old values.",
+    "`retain_graph=True` hides the error, and leaves the tensor with its old values.",
     _FOLLOWS,
 )
 CARRIED = Kind(
     "carried-state",
     "08_carried_state",
     "Detach what you carry from one step to the next: `state = state.detach()`.",
-    _RETAINED + "makes each step run backward through all earlier ones.",
+    "`retain_graph=True` sends each pass through all earlier steps, whose weights have changed.",
     _FOLLOWS,
 )
 _VIEWS = ("View", "T", "Transpose", "Permute", "Slice", "Select", "Expand", "Squeeze", "Unsqueeze")
@@ -76,14 +78,15 @@ class Reuse(Rule):
                 self.outlived(node, mark, backward)
             elif freed:
                 message = f"two backward passes share {type(node).__name__}, and the first freed it"
-                shared = self.boundary(node, backward, by_marks=True)[0]
+                shared = self.boundary(node, backward, by_marks=True)[0].site
                 related = {"shared from here": shared, "needed here": failure.site}
                 self.report(TWICE, message, mark.site, "freed here", related)
             return
 
     def outlived(self, node: GradFn, mark: Mark, backward: Pass) -> None:
-        site, remade = self.boundary(node, backward)
-        related = {"used by every step here": mark.site}
+        made, remade = self.boundary(node, backward)
+        site = _handed_over(made)
+        related = {"made here": made.site, "used by every step here": mark.site}
         if remade:
             message = "a tensor carried over from the last step still has that step's graph"
             self.report(CARRIED, message, site, "carried from here", related)
@@ -91,8 +94,8 @@ class Reuse(Rule):
             message = "a tensor computed once is used by step after step, with its old graph"
             self.report(STALE, message, site, "computed once here", related)
 
-    def boundary(self, node: GradFn, backward: Pass, by_marks: bool = False) -> tuple[Site, bool]:
-        """The line that made the tensor through which this pass gets into old work on its way to
+    def boundary(self, node: GradFn, backward: Pass, by_marks: bool = False) -> tuple[Origin, bool]:
+        """The origin of the tensor through which this pass gets into old work on its way to
         `node`, and whether that line belongs to the loop."""
         old = set(backward.earlier)
         fresh = [other for other, edges in backward.graph.items() if edges and other not in old]
@@ -105,4 +108,16 @@ class Reuse(Rule):
         site = origin(entry).site
         remade = any(origin(n).site == site for n in fresh if n not in late)
         born_in_loop = entry in late and origin(entry).tick > backward.earlier[node].tick
-        return site, site != UNKNOWN and (remade or born_in_loop)
+        return origin(entry), site != UNKNOWN and (remade or born_in_loop)
+
+
+def _handed_over(made: Origin) -> Site:
+    """If a helper made the tensor and the loop keeps it in a variable, the line that called it."""
+    lines = dict(reversed(made.callers))
+    for frame in sites.own_frames():
+        values = [v for v in locals_of(frame).values() if type(v) in (Tensor, tuple)]
+        tensors = [t for _, t in tensors_in("", values, depth=3) if type(t) is Tensor]
+        nodes = filter(None, map(internals.grad_fn_of, tensors))
+        if frame.f_code in lines and any(origin(node).site == made.site for node in nodes):
+            return Site(frame.f_code.co_filename, lines[frame.f_code])
+    return made.site

@@ -15,7 +15,8 @@ IN_PLACE = Kind(
 STEP_FIRST = Kind(
     "step-before-backward",
     "11_step_before_backward",
-    "Compute that loss after the step, or run both backward passes before either step.",
+    "Compute that loss after the step. Or run both passes before either step, each with "
+    "`backward(inputs=...)` naming its own parameters.",
     "`retain_graph=True` does not help, and detaching the input stops what made it from learning.",
 )
 ON_LEAF = Kind(

@@ -1,0 +1,73 @@
+"""What `diagnose` costs beside a plain step and `detect_anomaly`, and whether its memory grows."""
+
+import gc
+import time
+import tracemalloc
+import warnings
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from statistics import median
+
+import torch
+from torch import nn
+
+from autograd_pitfalls import diagnose
+from models import transformer
+from timing import report
+
+STEPS = 30
+
+
+def stack(depth: int, width: int) -> nn.Module:
+    return nn.Sequential(*(m for _ in range(depth) for m in (nn.Linear(width, width), nn.Tanh())))
+
+
+def trainer(model: nn.Module, batch: torch.Tensor) -> Callable[[int], None]:
+    optimizer = torch.optim.Adam(model.parameters(), lr=1e-4)
+
+    def train(steps: int) -> None:
+        for _ in range(steps):
+            optimizer.zero_grad()
+            (model(batch) - batch).square().mean().backward()
+            optimizer.step()
+
+    return train
+
+
+def seconds(train: Callable[[int], None], watch: AbstractContextManager[object]) -> float:
+    """For a whole short run, so the thorough first passes and the report are counted too."""
+    start = time.perf_counter()
+    with watch:
+        train(STEPS)
+    return time.perf_counter() - start
+
+
+def main() -> None:
+    warnings.filterwarnings("ignore", "Anomaly Detection has been enabled")
+    workloads = {
+        "deep narrow net": (stack(100, 16), torch.randn(8, 16)),
+        "MLP": (stack(4, 256), torch.randn(64, 256)),
+        "transformer": (transformer(layers=4, width=128), torch.randn(8, 64, 128)),
+    }
+    for name, workload in workloads.items():
+        train = trainer(*workload)
+        with diagnose():
+            train(2)
+        watches = (nullcontext, diagnose, torch.autograd.detect_anomaly)
+        rounds = [[seconds(train, watch()) for watch in watches] for _ in range(5)]
+        ours, theirs = (median(times[i] / times[0] for times in rounds) for i in (1, 2))
+        target = "<= 1.25" if name == "transformer" else f"< {theirs:.2f}"
+        report(f"diagnose / plain, {name}", ours, target, f"detect_anomaly / plain {theirs:.2f}")
+
+    train, held = trainer(stack(1, 4), torch.randn(2, 4)), []
+    tracemalloc.start()
+    with diagnose():
+        for steps in (1_000, 9_000):
+            train(steps)
+            gc.collect()
+            held.append(tracemalloc.get_traced_memory()[0])
+    report("memory, 10,000 / 1,000 steps", held[1] / held[0], "about 1", f"{held[1] // 1024} KiB")
+
+
+if __name__ == "__main__":
+    main()

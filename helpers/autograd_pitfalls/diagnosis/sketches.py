@@ -1,0 +1,77 @@
+"""Snapshots taken during a diagnosis, so that a report can show its guilty node."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from torch import Tensor
+
+from ..graph import internals, walk
+from ..graph.model import Snapshot
+from ..pictures.drawing import draw_marked
+from ..pictures.picture import Picture
+from .findings import Finding
+from .history import Call, Failure, Pass, last_run, origin, spread_origins
+from .rule import Rule
+from .sites import Site
+
+_MOST_LINES, _MOST_PER_LINE = 60, 3
+
+
+class Sketch(NamedTuple):
+    graph: Snapshot
+    positions: list[int]  # of the nodes that one line made, its last first
+
+
+class Sketcher(Rule):
+    """Listens like a rule, and reports nothing."""
+
+    def start(self) -> None:
+        self.sketches: dict[Site, Sketch] = {}
+        self.tries: Counter[Site] = Counter()
+
+    def sketch(self, tensors: Sequence[Any], site: Site, replace: bool) -> None:
+        outputs = [("", t) for t in tensors if isinstance(t, Tensor) and internals.grad_fn_of(t)]
+        if not outputs or any(internals.is_func_wrapper(tensor) for _, tensor in outputs):
+            return
+        graph = walk.in_engine_order(tensor.grad_fn for _, tensor in outputs)
+        spread_origins(graph)
+        snapshot = walk.describe(graph, outputs, None)
+        made: dict[Site, Sketch] = {}
+        for position, node in enumerate(graph):
+            made.setdefault(origin(node).site, Sketch(snapshot, [])).positions.append(position)
+        own = made.setdefault(site, Sketch(snapshot, [0]))
+        self.sketches = self.sketches | made if replace else made | self.sketches | {site: own}
+
+    def before_backward(self, backward: Pass) -> None:
+        if backward.sampled and not backward.nested:
+            self.sketch(backward.roots, backward.mark.site, replace=True)
+
+    def failed(self, failure: Failure) -> None:
+        if failure.call:
+            self.sketch(failure.call.inputs, failure.site, replace=False)
+
+    def call(self, call: Call) -> None:
+        """Graphs that no backward pass will show: those that end here, or go on after one."""
+        nodes = list(filter(None, map(internals.grad_fn_of, call.inputs)))
+        ends = not any(map(internals.grad_fn_of, call.outputs))
+        wanted = nodes and (any(map(last_run, nodes)) or ends and call.site not in self.sketches)
+        if wanted and self.tries[call.site] < _MOST_PER_LINE and len(self.tries) < _MOST_LINES:
+            self.tries[call.site] += 1
+            self.sketch(call.inputs if ends else call.outputs, call.site, replace=False)
+
+    def picture(self, finding: Finding) -> Picture | None:
+        related = [(Site(file, line), role) for file, line, role in finding.related]
+        for site, role in [(finding.culprit, finding.role), *related]:
+            if site not in self.sketches:
+                continue
+            graph, positions = self.sketches[site]
+            resized = [i for i, node in enumerate(graph.nodes) if node.resized]
+            stop = graph.blocked_at if finding.fatal else None
+            if resized or stop is not None:
+                guilty = resized[0] if stop is None else stop
+                return draw_marked(graph, guilty, "The red frame is the node that is in trouble.")
+            named = [i for i in positions if graph.nodes[i].name in finding.message.split()]
+            note = f'The red frame is from the line marked "{role}".'
+            return draw_marked(graph, (named or positions)[0], note)
+        return None

@@ -1,0 +1,26 @@
+"""The diagnoser on whole programs: the culprit line first, and silence on healthy code."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+# A hook that only watches looks the same whether or not its author knows that it fires twice.
+BEYOND_IT = {"curvature_probe"}
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="the scorer forks")
+@pytest.mark.parametrize(
+    "batch", sorted(p.name for p in (ROOT / "tests/cases").iterdir() if p.is_dir())
+)
+def test_culprits_are_named_and_healthy_programs_pass(batch):
+    pytest.importorskip("transformers")
+    command = [sys.executable, "benchmarks/accuracy.py", f"tests/cases/{batch}"]
+    environment = os.environ | {"CUDA_VISIBLE_DEVICES": "", "HF_HUB_OFFLINE": "1"}
+    output = subprocess.check_output(command, cwd=ROOT, env=environment, text=True)
+    assert set(re.findall(r"^missed (\w+)", output, re.M)) <= BEYOND_IT, output
+    assert re.search(r"first in [1-9]\d* of \d+, quiet on (\d+) of \1$", output), output

@@ -1,0 +1,173 @@
+"""`diagnose` and `explain` from the command line."""
+
+import io
+import json
+import signal
+import subprocess
+import sys
+import textwrap
+
+import nbformat
+import pytest
+
+from autograd_pitfalls import cli, course, symptoms
+
+BROKEN = """import torch
+y = torch.ones(2, requires_grad=True).exp()
+y += 1  # é
+y.sum().backward()
+"""
+ENDLESS = """import torch
+w = torch.ones(2, requires_grad=True)
+optimizer = torch.optim.SGD([w], lr=0.001)
+for step in range(10**9):
+    try:
+        w.square().sum().backward()
+        optimizer.step()
+    except Exception:
+        pass
+    if step == 6:
+        print("running", flush=True)
+"""
+DIAGNOSE = [sys.executable, "-m", "autograd_pitfalls", "diagnose", "--json", "out.json"]
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run(*arguments):
+        done = subprocess.run([*DIAGNOSE, *arguments], cwd=tmp_path, capture_output=True, text=True)
+        saved = tmp_path / "out.json"
+        done.findings = json.loads(saved.read_text())["findings"] if saved.exists() else None
+        return done
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"\xef\xbb\xbf" + ("#\n" + BROKEN).replace("\n", "\r\n").encode(),
+        ("# coding: latin-1\n" + BROKEN).encode("latin-1"),
+    ],
+    ids=["BOM and CRLF", "latin-1"],
+)
+def test_a_script_gets_its_traceback_report_and_json(run, tmp_path, content):
+    (tmp_path / "my train.py").write_bytes(content)
+    done = run("my train.py")
+    (finding,) = done.findings
+    assert done.returncode == 1 and finding["lesson"] == "10_inplace_on_saved"
+    assert finding["culprit"] == {"file": "my train.py", "line": 4}
+    assert {"file": "my train.py", "line": 3, "role": "saved here"} in finding["related"]
+    assert "> my train.py:4  y += 1 # é" in done.stderr
+    assert "Traceback" in done.stderr and "recorder.py" not in done.stderr
+
+
+def test_a_script_sees_what_python_would_show_it(run, tmp_path):
+    (tmp_path / "src").mkdir()
+    (tmp_path / "src/helpers.py").write_text("NAME = 'mine'")
+    (tmp_path / "src/show.py").write_text(
+        "import os, pickle, sys, helpers\n"
+        "class A: pass\n"
+        "print(__name__, __file__, sys.argv, sys.path[0], helpers.NAME, len(pickle.dumps(A())))\n"
+        "os.chdir('src'); sys.exit(0)"
+    )
+    arguments = ["src/show.py", "--json", "a b", "-m", "--", "--steps", "-h"]
+    done = run(*arguments)
+    plain = subprocess.check_output([sys.executable, *arguments], cwd=tmp_path, text=True)
+    assert (done.returncode, done.stdout, done.findings) == (0, plain, [])
+
+
+def test_a_module_is_run_by_name(run, tmp_path):
+    (tmp_path / "project").mkdir()
+    (tmp_path / "project/train.py").write_text(BROKEN, encoding="utf-8")
+    assert run("-m", "project.train").findings[0]["culprit"]["line"] == 3
+
+
+def test_a_notebook_is_run_cell_by_cell(run, tmp_path):
+    sources = ["%matplotlib inline\nimport torch", "\n" + BROKEN]
+    cells = [nbformat.v4.new_markdown_cell("#"), *map(nbformat.v4.new_code_cell, sources)]
+    nbformat.write(nbformat.v4.new_notebook(cells=cells), tmp_path / "mine.ipynb")
+    assert run("mine.ipynb").findings[0]["culprit"] == {"file": "mine.ipynb", "cell": 3, "line": 4}
+
+
+def test_steps_stops_a_run_that_catches_exceptions(run, tmp_path):
+    (tmp_path / "train.py").write_text(ENDLESS)
+    done = run("--steps", "5", "train.py")
+    assert (done.returncode, done.stdout, done.findings[0]["kind"]) == (1, "", "never-zeroed")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
+def test_ctrl_c_still_reports(tmp_path):
+    handler = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+    (tmp_path / "train.py").write_text(handler + ENDLESS)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([*DIAGNOSE, "train.py"], cwd=tmp_path, **pipes) as process:
+        try:
+            process.stdout.readline()
+            process.send_signal(signal.SIGINT)
+            _, report = process.communicate(timeout=120)
+        finally:
+            process.kill()
+    assert process.returncode == 1 and "never-zeroed" in report and "Interrupted" in report
+
+
+@pytest.mark.parametrize("source", ["open('absent')", "raise SystemExit('bad flag')"])
+def test_a_failure_outside_autograd_exits_3(run, tmp_path, source):
+    (tmp_path / "train.py").write_text(source)
+    done = run("train.py")
+    assert (done.returncode, done.findings) == (3, [])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["absent.py"], "absent.py: no such file"),
+        (["bad.py"], "bad.py:1: SyntaxError"),
+        (["bad.ipynb"], "bad.ipynb is not a notebook"),
+        (["-m", "absent"], "no module named 'absent'"),
+        (["--steps", "0", "bad.py"], "not a positive whole number"),
+        (["--json", "bad.py", "x"], "looks like a program"),
+    ],
+)
+def test_a_wrong_call_gets_one_message_and_exits_2(run, tmp_path, arguments, message):
+    for name in ("bad.py", "bad.ipynb"):
+        (tmp_path / name).write_text("def (")
+    done = run(*arguments)
+    assert done.returncode == 2 and message in done.stderr and "Traceback" not in done.stderr
+
+
+TWICE = "RuntimeError: Trying to backward through the graph a second time (or directly access"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        TWICE,
+        "backward through the graph a second time, but the buffers have already been freed",
+        "\n".join(TWICE[i : i + 17] for i in range(0, len(TWICE), 17)),
+        "\n".join(f"[rank1]: \x1b[0;31m{line}\x1b[0m │" for line in textwrap.wrap(TWICE, 30)),
+        "out of memory\n" + TWICE.upper(),
+    ],
+    ids=["plain", "old", "wrapped inside words", "coloured", "among others"],
+)
+def test_explain_reads_an_error_however_it_was_pasted(text, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(text.encode() + b"\xff")))
+    assert cli.main(["explain"]) == 0
+    assert capsys.readouterr().out.splitlines()[1].split()[0] == "06_backward_twice"
+
+
+def test_explain_admits_what_it_does_not_know(capsys):
+    assert cli.main(["explain", "KeyError:", "'loss'"]) == 1
+    assert "not an autograd error" in capsys.readouterr().out
+
+
+def test_explain_names_only_lessons_that_exist():
+    named = {lesson for symptom in symptoms.SYMPTOMS for lesson in symptom.lessons}
+    assert named <= {path.stem for path in course.paths()}
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["list"], ["explain", TWICE]])
+def test_quick_commands_do_not_import_torch(arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "autograd_pitfalls", *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "autograd_pitfalls.cli" in done.stderr and " torch" not in done.stderr
