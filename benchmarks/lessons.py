@@ -1,26 +1,33 @@
 """Each lesson beside a notebook that only imports torch, kernel start included."""
 
 import sys
-from functools import partial
+import time
 from pathlib import Path
+from statistics import median
 
 import nbformat
 from nbclient import NotebookClient
 
-from timing import medians, report
+from timing import report
 
 
-def run(notebook: nbformat.NotebookNode) -> None:
-    NotebookClient(notebook, kernel_name="python3").execute()
+def seconds(notebook: nbformat.NotebookNode) -> float:
+    start = time.perf_counter()
+    NotebookClient(notebook, kernel_name="python3", extra_arguments=["--log-level=ERROR"]).execute()
+    return time.perf_counter() - start
 
 
 def main() -> None:
     bare = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell("import torch")])
     everything = sorted((Path(__file__).parents[1] / "notebooks").glob("[0-9]*.ipynb"))
+    floors, lessons = [], {}
     for path in [Path(name) for name in sys.argv[1:]] or everything:
-        notebook = nbformat.read(path, as_version=4)
-        lesson, floor = medians(partial(run, notebook), partial(run, bare), rounds=3)
-        report(f"{path.stem} / import torch", lesson / floor, "about 2", f"{lesson:.1f} s")
+        floors.append(seconds(bare))
+        lessons[path.stem] = seconds(nbformat.read(path, as_version=4))
+    for name, time_taken in lessons.items():
+        report(
+            f"{name} / import torch", time_taken / median(floors), "about 2", f"{time_taken:.1f} s"
+        )
 
 
 if __name__ == "__main__":
