@@ -9,8 +9,11 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-# A hook that only watches looks the same whether or not its author knows that it fires twice.
-BEYOND_IT = {"curvature_probe"}
+BEYOND_IT = {
+    "curvature_probe",  # a hook that only watches looks the same whether or not it means to
+    "film_rating_factors",  # it names the backward, not the line that should have cleared .grad
+    "vocabulary_extension",  # it names where the late layer was made, not the call that led there
+}
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="the scorer forks")

@@ -6,6 +6,7 @@ This runs on every release back to torch 1.4.0 and Python 3.7, so it uses nothin
 from __future__ import annotations
 
 import json
+import os
 from typing import Any
 
 import torch
@@ -102,4 +103,5 @@ if __name__ == "__main__":
             outcomes[name] = reproducer() if release >= since else "n/a"
         except (RuntimeError, TypeError) as error:
             outcomes[name] = "raises" if words in str(error) else repr(error)
-    print(json.dumps(outcomes))
+    print(json.dumps(outcomes), flush=True)
+    os._exit(0)  # 1.4.0 can abort while it shuts its engine down

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ..frames import is_library
 from . import runner
+from .report import Report
 from .session import recording
 
 CLEAN, FINDINGS, WRONG_CALL, OTHER_FAILURE = range(4)
@@ -17,6 +18,7 @@ def run(
     target: str, arguments: list[str], as_module: bool, steps: int | None, to: Path | None
 ) -> int:
     home, process, failed = os.getcwd(), os.getpid(), False
+    report = Report()
     try:
         program = runner.prepare(target, arguments, as_module)
         with recording(steps) as (report, _):

@@ -34,6 +34,7 @@ class Finding:
     related: tuple[Related, ...] = ()
     consequences: tuple["Finding", ...] = ()
     fatal: bool = False  # it explains an exception
+    node: int | None = field(default=None, repr=False)  # the guilty one's sequence number
     causes: tuple[str, ...] = field(default=(), repr=False)
     leaves: frozenset[int] = field(default=frozenset(), repr=False)  # the parameters it is about
 

@@ -2,11 +2,13 @@
 
 import pkgutil
 from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
 from torch import Tensor, nn
 
+from ..graph.internals import GradFn, sequence_number
 from .findings import Finding, Kind, Related
 from .history import Call, Failure, History, Leaf, Pass, Write
 from .sites import UNKNOWN, Site
@@ -27,6 +29,7 @@ class Rule:
         role: str,
         related: Mapping[str, Site | None] | None = None,
         leaves: Iterable[Leaf] = (),
+        node: GradFn = None,
     ) -> None:
         """`related` maps what happened to the line on which it did."""
         others = {site: what for what, site in (related or {}).items() if site and site != UNKNOWN}
@@ -35,9 +38,12 @@ class Rule:
             if others:
                 culprit, role = next(iter(others.items()))
         lines = tuple(Related(*site, what) for site, what in others.items() if site != culprit)
-        advice = (kind.fix, kind.avoid, kind.lesson)
-        about = {"causes": kind.causes, "leaves": frozenset(map(id, leaves))}
-        self._tell(Finding(kind.name, message, *advice, culprit, role, lines, **about))  # type: ignore[arg-type]
+        finding = Finding(
+            kind.name, message, kind.fix, kind.avoid, kind.lesson, culprit, role, lines
+        )
+        number = None if node is None else sequence_number(node)
+        ids = frozenset(map(id, leaves))
+        self._tell(replace(finding, node=number, causes=kind.causes, leaves=ids))
 
     def start(self) -> None:
         """Set up the rule's own state."""

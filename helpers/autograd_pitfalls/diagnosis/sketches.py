@@ -21,6 +21,7 @@ _MOST_LINES, _MOST_PER_LINE = 60, 3
 class Sketch(NamedTuple):
     graph: Snapshot
     positions: list[int]  # of the nodes that one line made, its last first
+    numbers: list[int]  # every node's sequence number
 
 
 class Sketcher(Rule):
@@ -38,9 +39,11 @@ class Sketcher(Rule):
         spread_origins(graph)
         snapshot = walk.describe(graph, outputs, None)
         made: dict[Site, Sketch] = {}
+        numbers = list(map(internals.sequence_number, graph))
         for position, node in enumerate(graph):
-            made.setdefault(origin(node).site, Sketch(snapshot, [])).positions.append(position)
-        own = made.setdefault(site, Sketch(snapshot, [0]))
+            birth = self.history.leaf(node.variable) if hasattr(node, "variable") else origin(node)
+            made.setdefault(birth.site, Sketch(snapshot, [], numbers)).positions.append(position)
+        own = made.setdefault(site, Sketch(snapshot, [0], numbers))
         self.sketches = self.sketches | made if replace else made | self.sketches | {site: own}
 
     def before_backward(self, backward: Pass) -> None:
@@ -65,13 +68,13 @@ class Sketcher(Rule):
         for site, role in [(finding.culprit, finding.role), *related]:
             if site not in self.sketches:
                 continue
-            graph, positions = self.sketches[site]
+            graph, positions, numbers = self.sketches[site]
             resized = [i for i, node in enumerate(graph.nodes) if node.resized]
             stop = graph.blocked_at if finding.fatal else None
-            if resized or stop is not None:
-                guilty = resized[0] if stop is None else stop
-                return draw_marked(graph, guilty, "The red frame is the node that is in trouble.")
+            known = [i for i, number in enumerate(numbers) if number == finding.node]
+            for guilty in [*known, *([] if stop is None else [stop]), *resized]:
+                return draw_marked(graph, guilty, "The red frame marks the node in trouble.")
             named = [i for i in positions if graph.nodes[i].name in finding.message.split()]
-            note = f'The red frame is from the line marked "{role}".'
+            note = f'The red frame goes with the line marked "{role}".'
             return draw_marked(graph, (named or positions)[0], note)
         return None

@@ -269,6 +269,7 @@ class Cuts(Rule):
         cut = _likeliest(cuts)
         kind, cause = _CAUSES[cut.family]
         how = "sample" if cut.family == "no slope" and cut.switch else cut.how.strip("_")
+        how = f"torch.{how}" if how in ("tensor", "as_tensor") else how
         what = "turned off here" if kind is GRAD_OFF and cut.switch else "cut here"
         related = {"computed here": cut.site, role: site}
         self.report(

@@ -82,7 +82,8 @@ class HiddenWrites(Rule):
                 )
                 role = "shared with NumPy here" if writes[0].how == "numpy" else "overwritten here"
                 related = {"saved here": saved.site, "needed here": backward.mark.site}
-                self.report(HIDDEN, message, writes[0].module or writes[0].site, role, related)
+                culprit = writes[0].module or writes[0].site
+                self.report(HIDDEN, message, culprit, role, related, node=node)
                 return
 
     def find_unrecorded(self, backward: Pass) -> None:

@@ -75,12 +75,13 @@ class HigherOrder(Rule):
             )
         for node, mark in backward.earlier.items():
             if mark.create_graph and operation(node) == "" and internals.function_of(node):
-                watch = partial(self.compare, mark.site, backward.mark.site, watcher := [])
+                watch = partial(self.compare, node, mark.site, backward.mark.site, watcher := [])
                 handle = backward.hooks.enter_context(node.register_hook(watch))
                 watcher.append(internals.module_hook_beside(handle))
 
     def compare(
         self,
+        node: Any,
         first: Site,
         second: Site,
         watcher: list[Any],
@@ -99,13 +100,15 @@ class HigherOrder(Rule):
                 "a backward hook changes gradients again in the second pass, and so corrupts it"
             )
             related = {"first pass here": first, "second pass here": second}
-            self.report(HOOK_TWICE, message, site, "registered here", related)
+            self.report(HOOK_TWICE, message, site, "registered here", related, node=node)
 
     def failed(self, failure: Failure) -> None:
         text, related = failure.text, {"raised here": failure.site}
         if re.search("support double backward|donated.buffer", text):
             message = "a compiled region can run backward only once, and only to first order"
-            self.report(COMPILED, message, self.last_compile, "compiled here", related)
+            nodes = failure.backward.graph if failure.backward else ()
+            node = next((n for n in nodes if operation(n).startswith("CompiledFunction")), None)
+            self.report(COMPILED, message, self.last_compile, "compiled here", related, node=node)
         elif missing := re.search(r"derivative for '?(?:aten::)?(\w+)'? is not implemented", text):
             wanted = missing[1].replace("_", "").replace("backward", "").lower()
             names = [name for name in self.differentiated if name and wanted.startswith(name)]

@@ -26,7 +26,7 @@ MASKED = Kind(
 SINGULAR = Kind(
     "infinite-slope",
     "16_infinite_slope",
-    "Keep the input away from the edge of the domain (an epsilon inside, or a clamp), or use a "
+    "Keep the input away from the edge of the domain (an epsilon inside the operation), or use a "
     "built-in that handles it, such as `torch.linalg.vector_norm` or `log_softmax`.",
     _CLEANING,
 )

@@ -24,7 +24,7 @@ NON_LEAF = Kind(
     "02_non_leaf_grad",
     "Scale, cast and move first, and make the leaf last: `nn.Parameter(tensor.to(...))`. Update "
     "it in place under `no_grad`. To inspect an intermediate's gradient, call `retain_grad()`.",
-    "`retain_grad()` fills `.grad`, but does not make the tensor something an optimizer can train.",
+    "`retain_grad()` fills `.grad`, but makes no parameter: a module will not list or save it.",
     ("not-in-optimizer", "stale-derived-tensor"),
 )
 _PATIENCE = 2  # optimizer steps with a gradient and no update
@@ -143,7 +143,7 @@ class Parameters(Rule):
             return NON_LEAF, "the model holds a result of it", self.derived[leaf], "derived here"
         optimizer, siblings = self.optimizer_for(leaf), self.trained.get(leaf.root)
         if leaf.root.in_module and not siblings:
-            return NOT_IN_OPTIMIZER, "its module never registered it", leaf.root.site, "made here"
+            return NOT_IN_OPTIMIZER, "never registered with a module", leaf.root.site, "made here"
         modules = [trained for trained in self.trained.values() if trained.is_module]
         if leaf.parent and not modules:
             return None  # an input is being optimised through a fixed model
@@ -151,11 +151,11 @@ class Parameters(Rule):
             late: Birth = leaf
             while late.parent and late.parent.tick > optimizer.tick:
                 late = late.parent
-            return NOT_IN_OPTIMIZER, "the optimizer was built before it", late.site, "made here"
+            return NOT_IN_OPTIMIZER, "made after the optimizer", late.site, "made here"
         if siblings:
             family = [self.first_use.get(stray, 0) for stray in strays if stray.root is leaf.root]
             if max(family) < siblings.first_use:
                 return None  # a backbone, under a head that trains alone
         elif not self.strays[leaf]:
             return None  # another model, whose gradients someone clears on purpose
-        return NOT_IN_OPTIMIZER, "it is in no optimizer", optimizer.site, "left out here"
+        return NOT_IN_OPTIMIZER, "in no optimizer", optimizer.site, "left out here"
