@@ -16,6 +16,7 @@ from .rule import Rule
 from .sites import Site
 
 _MOST_LINES, _MOST_PER_LINE = 60, 3
+_TROUBLE = "The red frame marks the node in trouble."
 
 
 class Sketch(NamedTuple):
@@ -29,6 +30,7 @@ class Sketcher(Rule):
 
     def start(self) -> None:
         self.sketches: dict[Site, Sketch] = {}
+        self.latest: Sketch | None = None  # of a backward pass
         self.tries: Counter[Site] = Counter()
 
     def sketch(self, tensors: Sequence[Any], site: Site, replace: bool) -> None:
@@ -44,6 +46,7 @@ class Sketcher(Rule):
             birth = self.history.leaf(node.variable) if hasattr(node, "variable") else origin(node)
             made.setdefault(birth.site, Sketch(snapshot, [], numbers)).positions.append(position)
         own = made.setdefault(site, Sketch(snapshot, [0], numbers))
+        self.latest = own if replace else self.latest
         self.sketches = self.sketches | made if replace else made | self.sketches | {site: own}
 
     def before_backward(self, backward: Pass) -> None:
@@ -53,6 +56,8 @@ class Sketcher(Rule):
     def failed(self, failure: Failure) -> None:
         if failure.call:
             self.sketch(failure.call.inputs, failure.site, replace=False)
+        elif failure.backward and not failure.backward.sampled:
+            self.sketch(failure.backward.roots, failure.site, replace=True)
 
     def call(self, call: Call) -> None:
         """Graphs that no backward pass will show: those that end here, or go on after one."""
@@ -64,16 +69,17 @@ class Sketcher(Rule):
             self.sketch(call.inputs if ends else call.outputs, call.site, replace=False)
 
     def picture(self, finding: Finding) -> Picture | None:
+        if self.latest and finding.node in self.latest.numbers:
+            guilty = self.latest.numbers.index(finding.node)
+            return draw_marked(self.latest.graph, guilty, _TROUBLE)
         related = [(Site(file, line), role) for file, line, role in finding.related]
         for site, role in [(finding.culprit, finding.role), *related]:
             if site not in self.sketches:
                 continue
-            graph, positions, numbers = self.sketches[site]
+            graph, positions, _ = self.sketches[site]
             resized = [i for i, node in enumerate(graph.nodes) if node.resized]
-            stop = graph.blocked_at if finding.fatal else None
-            known = [i for i, number in enumerate(numbers) if number == finding.node]
-            for guilty in [*known, *([] if stop is None else [stop]), *resized]:
-                return draw_marked(graph, guilty, "The red frame marks the node in trouble.")
+            if resized:
+                return draw_marked(graph, resized[0], _TROUBLE)
             named = [i for i in positions if graph.nodes[i].name in finding.message.split()]
             note = f'The red frame goes with the line marked "{role}".'
             return draw_marked(graph, (named or positions)[0], note)

@@ -80,7 +80,7 @@ class Reuse(Rule):
                 message = f"two backward passes share {type(node).__name__}, and the first freed it"
                 shared = self.boundary(node, backward, by_marks=True)[0].site
                 related = {"shared from here": shared, "needed here": failure.site}
-                self.report(TWICE, message, mark.site, "freed here", related)
+                self.report(TWICE, message, mark.site, "freed here", related, node=node)
             return
 
     def outlived(self, node: GradFn, mark: Mark, backward: Pass) -> None:
@@ -89,10 +89,10 @@ class Reuse(Rule):
         related = {"made here": made.site, "used by every step here": mark.site}
         if remade:
             message = "a tensor carried over from the last step still has that step's graph"
-            self.report(CARRIED, message, site, "carried from here", related)
+            self.report(CARRIED, message, site, "carried from here", related, node=node)
         else:
             message = "a tensor computed once is used by step after step, with its old graph"
-            self.report(STALE, message, site, "computed once here", related)
+            self.report(STALE, message, site, "computed once here", related, node=node)
 
     def boundary(self, node: GradFn, backward: Pass, by_marks: bool = False) -> tuple[Origin, bool]:
         """The origin of the tensor through which this pass gets into old work on its way to

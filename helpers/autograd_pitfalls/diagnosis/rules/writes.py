@@ -58,7 +58,7 @@ class Writes(Rule):
                     "overwritten here": write.site,
                 }
                 role = "inplace=True is set here" if write.module else "overwritten here"
-                self.report(kind, message, write.module or write.site, role, related)
+                self.report(kind, message, write.module or write.site, role, related, node=node)
                 return
 
     def explain_view_error(self, call: Call, text: str) -> None:
