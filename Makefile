@@ -28,7 +28,7 @@ outputs: $(READY)  ## rerun lessons and store their outputs; LESSONS=... picks s
 bench: $(READY)
 	"$(BIN)/python" benchmarks/pictures.py
 	"$(BIN)/python" benchmarks/stepper.py
-	"$(BIN)/python" benchmarks/diagnoser.py
+	OMP_NUM_THREADS=1 "$(BIN)/python" benchmarks/diagnoser.py
 	"$(BIN)/python" benchmarks/lessons.py
 
 matrix:  ## the suite on the oldest and newest torch; needs micromamba, mamba or conda

@@ -82,7 +82,7 @@ def test_pytorchs_own_module_samples_are_bit_identical(mode, device):
             assert_close(actual, expected, rtol=0, atol=0, equal_nan=True, msg=info.name)
             assert report.notes == [], info.name
             compared += 1
-    assert compared > 1000
+    assert compared > 700  # the oldest supported torch has about 800
 
 
 def test_the_exception_is_the_same_with_the_diagnosis_as_a_note():
@@ -199,6 +199,8 @@ def test_memory_does_not_grow_with_the_number_of_steps():
                 (model(x).sin() - model(x).detach()).square().sum().backward()
                 optimizer.step()
             gc.collect()
+            # The interpreter's own attribute cache takes thousands of steps to fill.
+            (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
             sizes.append(tracemalloc.get_traced_memory()[0])
         tracemalloc.stop()
     assert sizes[1] - sizes[0] < 300 * 20

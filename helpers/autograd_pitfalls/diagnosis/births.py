@@ -77,7 +77,7 @@ def switch_site() -> Site:
     for frame in sites.frames():
         if sites.is_own[frame.f_code.co_filename]:
             break
-        if frame.f_code.co_name == "decorate_context":
+        if frame.f_globals.get("__name__") == "torch.utils._contextlib":
             code = getattr(locals_of(frame).get("func"), "__code__", None)
             if code and sites.is_own[code.co_filename]:
                 return Site(code.co_filename, code.co_firstlineno)

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import wraps
+from types import ClassMethodDescriptorType
 from typing import Any
 
 import torch
@@ -36,6 +37,8 @@ def patched(
     own, static = name in vars(owner), inspect.getattr_static(owner, name)
     kind = type(static) if isinstance(static, classmethod | staticmethod) else None
     original = static.__func__ if kind else static
+    if isinstance(static, ClassMethodDescriptorType):  # a classmethod written in C
+        kind = classmethod  # and, like `__func__`, it takes the class as its first argument
     attached = True  # a reference to the wrapper, taken meanwhile, outlives us
 
     @wraps(original)
