@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 
 ROOT = Path(__file__).parents[1]
 BEYOND_IT = {
@@ -14,6 +15,10 @@ BEYOND_IT = {
     "film_rating_factors",  # it names the backward, not the line that should have cleared .grad
     "vocabulary_extension",  # it names where the late layer was made, not the call that led there
 }
+if (
+    torch.__version__ >= "2.14"
+):  # by 2.16 clamp passes on zero at its limits, so this one is healthy
+    BEYOND_IT.add("gaze_direction_error")
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="the scorer forks")
