@@ -85,13 +85,13 @@ class Recorder(TorchFunctionMode):
         return rule
 
     @contextmanager
-    def guarded(self, part: str = "recorder") -> Iterator[None]:
+    def guarded(self) -> Iterator[None]:
         """Our own work, which other modes do not see and whose faults the program does not feel."""
         try:
             with hidden_from_modes():
                 yield
         except Exception as error:
-            self.faults.setdefault(part, repr(error))
+            self.faults.setdefault("recorder", repr(error))
 
     def emit(self, event: str, *arguments: Any) -> None:
         with hidden_from_modes():

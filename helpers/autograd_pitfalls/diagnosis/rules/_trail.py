@@ -20,7 +20,7 @@ from ..sites import Site
 Family = Literal["copy", "no slope", "grad off", "reentrant", "gradient"]
 FLAT = {"round", "floor", "ceil", "sign", "trunc"}  # differentiable, with slope zero
 _COPIES = {"detach", "detach_", "data", "tensor", "as_tensor", "new_tensor", "Parameter"}
-_ESCAPES = {"item", "tolist", "numpy", "__array__", "__float__", "__int__"}
+ESCAPES = {"item", "tolist", "numpy", "__array__", "__float__", "__int__"}
 _SUMS = {"add", "add_", "sub", "sub_", "__radd__", "__rsub__", "rsub"}
 _WALKS = 12  # times that the graph above one line's cut is searched for parameters
 
@@ -110,9 +110,9 @@ class Trail:
             return
         if outputs and name not in _COPIES and any(outputs[0] is tensor for tensor in tracked):
             return  # it handed its input back, or wrote to it
-        if tracked and (outputs or name in _ESCAPES) and (new := self._note_cut(call, tracked)):
+        if tracked and (outputs or name in ESCAPES) and (new := self._note_cut(call, tracked)):
             behind |= {new}
-        if name in _ESCAPES:
+        if name in ESCAPES:
             for cut in behind:
                 cut.escaped = True
             self.escapes = [*self.escapes[-8:], *behind]
@@ -125,7 +125,7 @@ class Trail:
         name = call.name
         nodes = [node for node in map(grad_fn_of, tracked) if node is not None]
         only_shape = name.endswith("_like") or name.startswith("new_") and name not in _COPIES
-        logging = name in _ESCAPES and nodes and all(map(last_run, nodes))
+        logging = name in ESCAPES and nodes and all(map(last_run, nodes))
         if (
             only_shape
             or logging
@@ -144,7 +144,7 @@ class Trail:
         if self.history.functions_running:
             reentrant = self.history.functions_running[-1].__name__ == "CheckpointFunction"
             return "reentrant" if reentrant else None
-        if name in _COPIES or name in _ESCAPES:
+        if name in _COPIES or name in ESCAPES:
             return "copy"
         if torch.is_grad_enabled():
             return "no slope"

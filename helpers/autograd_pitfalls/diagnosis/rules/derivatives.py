@@ -20,6 +20,7 @@ from .. import sites
 from ..findings import Kind
 from ..history import Call, Pass, origin
 from ..rule import Rule
+from ._trail import ESCAPES
 
 WRONG = Kind(
     "wrong-backward",
@@ -28,7 +29,7 @@ WRONG = Kind(
     "A falling loss is no test: a wrong gradient often still points downhill.",
 )
 _CHECKS, _MOST_CALLS, _MOST_ELEMENTS, _STEP = 3, 200, 2**20, 1e-6
-_OPAQUE = {"item", "tolist", "numpy", "__array__", "__float__", "__int__", "apply"}
+_OPAQUE = ESCAPES | {"apply"}
 
 
 @dataclass(frozen=True)

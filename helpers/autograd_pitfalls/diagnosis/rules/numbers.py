@@ -55,7 +55,7 @@ Gradients = Sequence[Tensor | None]
 
 
 @dataclass
-class Birth:
+class BadGradient:
     node: str
     site: Site
     backward: Site
@@ -67,7 +67,7 @@ class Birth:
 
 class Numbers(Rule):
     def start(self) -> None:
-        self.pending: Birth | None = None  # may yet be caught by a loss scaler
+        self.pending: BadGradient | None = None  # may yet be caught by a loss scaler
         self.scaler = self.reported = False
         self.vanished: dict[Site, tuple[str, Site]] = {}  # by backward line
         self.underflows: Counter[Site] = Counter()
@@ -133,7 +133,7 @@ class Numbers(Rule):
                 users = reversed(walk.leading_to(backward.graph, {node}))
                 masks = [n for n in users if n is not node and type(n).__name__.startswith(_MASKS)]
                 mask = origin(masks[0]).site if masks and zeroed else None
-                self.pending = Birth(
+                self.pending = BadGradient(
                     type(node).__name__,
                     origin(node).site,
                     site,
