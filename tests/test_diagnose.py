@@ -140,6 +140,8 @@ def test_everything_is_put_back(program):
     def state():
         owners = [torch, torch.autograd, torch.utils, torch.autograd.Function, nn.Module]
         owners += [nn.Parameter, torch.optim.Optimizer, torch.autograd.function.BackwardCFunction]
+        owners += [*torch.autograd.Function.__bases__, torch.utils.hooks.BackwardHook]
+        owners += [nn.parallel.DistributedDataParallel]
         return (
             [dict(vars(owner)) for owner in owners],
             len(optimizer_hooks._global_optimizer_pre_hooks),

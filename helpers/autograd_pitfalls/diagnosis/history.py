@@ -12,11 +12,10 @@ from itertools import count
 from types import CodeType
 from typing import Any, NamedTuple
 
-import torch
 from torch import Tensor, nn
 
 from ..graph import internals
-from ..graph.internals import GradFn
+from ..graph.internals import GradFn, storage_of
 from ..graph.model import State
 from ..graph.names import tensors_in
 from ..graph.walk import Graph
@@ -120,6 +119,7 @@ class Pass:
     nested: bool  # inside another pass, as reentrant checkpoints run
     hooks: ExitStack = field(default_factory=ExitStack)  # removed when the pass ends
     results: Any = None
+    gradients: list[Tensor] = field(default_factory=list)  # returned, or stored in `.grad`
     notes: dict[str, Any] = field(default_factory=dict)  # for rules, until the pass ends
 
 
@@ -175,11 +175,14 @@ def saved_in(graph: Graph) -> Iterator[tuple[GradFn, Tensor, State]]:
                     yield node, item, "packed"
 
 
-def storage_of(tensor: Tensor) -> torch.UntypedStorage | None:
-    try:
-        return tensor.untyped_storage()
-    except RuntimeError:  # sparse tensors and torch.func's wrappers have none
-        return None
+def tensors_among(values: Any) -> list[Tensor]:
+    found = []
+    for value in values:
+        if isinstance(value, Tensor):
+            found.append(value)
+        elif isinstance(value, (list, tuple)) and value and type(value[-1]) not in (int, float):
+            found += tensors_among(value)
+    return found
 
 
 class History:
@@ -191,7 +194,7 @@ class History:
         self.passes_running = 0
         self.functions_running: list[type] = []  # custom Functions, inside their forward
         self.grad_switch: Site | None = None  # where recording was last turned off
-        self.blind_spots: dict[str, None] = {}  # sentences for the report, in order
+        self.notes: dict[str, None] = {}  # sentences for the report, in order
         self.modules: weakref.WeakKeyDictionary[Any, Birth] = weakref.WeakKeyDictionary()
         self.leaves: dict[int, tuple[weakref.ref[Tensor], Leaf]] = {}
         self._storages: weakref.WeakKeyDictionary[Any, Memory] = weakref.WeakKeyDictionary()

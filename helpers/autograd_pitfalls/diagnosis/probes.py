@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import wraps
+from functools import partial, wraps
 from types import ClassMethodDescriptorType
 from typing import Any
 
@@ -16,10 +16,11 @@ from torch.optim.optimizer import (
     register_optimizer_step_post_hook,
     register_optimizer_step_pre_hook,
 )
+from torch.utils.hooks import BackwardHook
 
 from ..graph import internals
 from . import births, sites
-from .history import Origin, Write, clock
+from .history import Origin, Write, clock, tensors_among
 from .recorder import Recorder
 
 Original = Callable[..., Any]
@@ -65,12 +66,16 @@ class Probes:
         patches = [
             (*internals.ENGINE_ENTRY, self.recorder.run_backward),
             (torch.autograd.Function, "apply", self._apply),
+            (*internals.INNER_APPLY, self._inner_apply),
             (BackwardCFunction, "__setattr__", self._ctx_set),
             (BackwardCFunction, "__delattr__", self._ctx_set),
             (nn.Parameter, "__new__", self._parameter),
             (nn.Module, "__init__", self._module),
             (nn.Module, "register_full_backward_hook", self._hook),
             (nn.Module, "register_full_backward_pre_hook", self._hook),
+            (BackwardHook, "setup_input_hook", partial(self._hooking, False)),
+            (BackwardHook, "setup_output_hook", partial(self._hooking, True)),
+            (nn.parallel.DistributedDataParallel, "forward", self._may_fail),
             (nn.MultiheadAttention, "forward", self._attention),
             (nn.TransformerEncoderLayer, "forward", self._attention),
             (nn.TransformerEncoder, "forward", self._attention),
@@ -107,6 +112,13 @@ class Probes:
 
         return self.recorder.observe("apply", apply, args, kwargs)
 
+    def _inner_apply(self, original: Original, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """An alias made before recording began, `relu = MyReLU.apply`, goes round `_apply`."""
+        seen = self.history.functions_running[-1:] == [function]
+        if seen or not issubclass(function, torch.autograd.Function):
+            return original(function, *args, **kwargs)
+        return self._apply(original, function, *args, **kwargs)
+
     def _ctx_set(self, original: Original, ctx: Any, name: str, *value: object) -> None:
         original(ctx, name, *value)
         self.recorder.emit("ctx_set", ctx, name, value[0] if value else None, sites.here())
@@ -129,6 +141,18 @@ class Probes:
         self.recorder.emit("hook_registered", module, sites.here())
         return original(module, *args, **kwargs)
 
+    def _hooking(self, outputs: bool, original: Original, hook: BackwardHook, values: Any) -> Any:
+        self.recorder.emit("hooking", hook.module, tensors_among([values]), outputs)
+        return original(hook, values)
+
+    def _may_fail(self, original: Original, /, *args: Any, **kwargs: Any) -> Any:
+        """For what is no torch function, and raises errors that the program may catch."""
+        try:
+            return original(*args, **kwargs)
+        except Exception as error:
+            self.recorder.failed(error, sites.here())
+            raise
+
     def _attention(self, original: Original, layer: nn.Module, *args: Any, **kwargs: Any) -> Any:
         """In eval mode these layers take a fused path, unless a function mode is active."""
         if layer.training:
@@ -146,7 +170,7 @@ class Probes:
         original(mode)
 
     def _compile(self, original: Original, *args: Any, **kwargs: Any) -> Any:
-        self.history.blind_spots["The inside of compiled regions was not recorded."] = None
+        self.history.notes["The inside of compiled regions was not recorded."] = None
         self.recorder.emit("compiled", sites.here())
         return original(*args, **kwargs)
 

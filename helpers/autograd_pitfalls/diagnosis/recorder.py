@@ -17,7 +17,7 @@ from ..graph import internals, walk
 from ..graph.internals import grad_fn_of, hidden_from_modes, next_sequence_number, version_of
 from . import births, history, sites
 from .findings import Finding
-from .history import Call, Failure, History, Mark, Pass, Write, clock
+from .history import Call, Failure, History, Mark, Pass, Write, clock, tensors_among
 from .rule import Rule, all_rules
 from .sites import Site
 
@@ -39,16 +39,6 @@ def _name_of(func: Any) -> str:
         owner = func.__self__
         return getattr(owner, "fget", owner).__name__ + ("=" if name == "__set__" else "")  # type: ignore[no-any-return]
     return "grad()" if name == "grad" else name.partition(".")[0]
-
-
-def tensors_among(values: Any) -> list[Tensor]:
-    found = []
-    for value in values:
-        if isinstance(value, Tensor):
-            found.append(value)
-        elif isinstance(value, (list, tuple)) and value and type(value[-1]) not in (int, float):
-            found += tensors_among(value)
-    return found
 
 
 class Recorder(TorchFunctionMode):
@@ -74,7 +64,7 @@ class Recorder(TorchFunctionMode):
             return False
         if threading.get_ident() == self._thread or self.history.passes_running:
             return True
-        self.history.blind_spots["What other threads did was not recorded."] = None
+        self.history.notes["What other threads did was not recorded."] = None
         return False
 
     def add(self, kind: type[SomeRule]) -> SomeRule:
@@ -245,7 +235,7 @@ class Recorder(TorchFunctionMode):
             graph = walk.leading_to(whole, set(map(walk.node_of, inputs)))
         earlier, leaves = {}, {}
         for node, edges in graph.items():
-            if not edges and hasattr(node, "variable"):
+            if not edges and walk.is_leaf(node):
                 leaves[self.history.leaf(node.variable)] = node
             elif mark := history.last_run(node):
                 earlier[node] = mark
@@ -266,12 +256,12 @@ class Recorder(TorchFunctionMode):
         for node, edges in backward.graph.items():
             if edges:
                 history.set_last_run(node, mark)
-        made = tensors_among(backward.results or ())
+        backward.gradients = tensors_among(backward.results or ())
         for leaf, node in backward.leaves.items():
             self.history.memory(node.variable).leaf = leaf
             if backward.accumulates and (grad := node.variable.grad) is not None:
                 self.history.memory(grad).grad_of = leaf
-                made.append(grad)
-        for gradient in made if mark.create_graph else ():
+                backward.gradients.append(grad)
+        for gradient in backward.gradients if mark.create_graph else ():
             if gradient.grad_fn is not None:  # its nodes may be numbered on another thread
                 history.set_origin(gradient.grad_fn, (mark.site, mark.tick, 0, self.history.round))

@@ -75,6 +75,9 @@ class Rule:
 
     def hook_registered(self, module: nn.Module, site: Site) -> None: ...
 
+    def hooking(self, module: nn.Module, tensors: list[Tensor], are_outputs: bool) -> None:
+        """A module with a backward hook is about to mark its inputs, or its outputs, for it."""
+
     def compiled(self, site: Site) -> None: ...
 
     def failed(self, failure: Failure) -> None:

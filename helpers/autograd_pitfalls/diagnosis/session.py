@@ -58,7 +58,7 @@ def recording(step_limit: int | None = None) -> Iterator[tuple[Report, Recorder]
             found = [f for key, f in recorder.findings.items() if key not in known]
             report.findings = root_causes([*report.findings, *found])
         report.passes = recorder.passes.total() - passes
-        report.notes += recorder.history.blind_spots
+        report.notes += recorder.history.notes
         report.notes += [
             f"Some checks were lost to a fault in the diagnoser itself ({part}: {fault})."
             for part, fault in recorder.faults.items()

@@ -43,7 +43,7 @@ class Sketcher(Rule):
         made: dict[Site, Sketch] = {}
         numbers = list(map(internals.sequence_number, graph))
         for position, node in enumerate(graph):
-            birth = self.history.leaf(node.variable) if hasattr(node, "variable") else origin(node)
+            birth = self.history.leaf(node.variable) if walk.is_leaf(node) else origin(node)
             made.setdefault(birth.site, Sketch(snapshot, [], numbers)).positions.append(position)
         own = made.setdefault(site, Sketch(snapshot, [0], numbers))
         self.latest = own if replace else self.latest

@@ -78,11 +78,10 @@ def expected_shape(node: GradFn) -> Shape | None:
 def measure(tensor: torch.Tensor) -> tuple[Shape, int, tuple[tuple[int, int], ...]]:
     """A tensor's shape, the bytes of its elements, and the storages that it keeps alive."""
     if tensor.layout is torch.strided and not tensor.is_nested:
-        storage = storage_of(tensor)
-        return tuple(tensor.shape), tensor.nbytes, (storage,) if storage else ()
+        return tuple(tensor.shape), tensor.nbytes, _storages(tensor)
     parts = dense_parts(tensor)
     size = sum(part.numel() * part.element_size() for part in parts)
-    return shape_of(tensor), size, tuple(filter(None, map(storage_of, parts)))
+    return shape_of(tensor), size, _storages(*parts)
 
 
 def shape_of(tensor: torch.Tensor) -> Shape:
@@ -111,13 +110,20 @@ def dense_parts(tensor: torch.Tensor) -> tuple[torch.Tensor, ...]:
     return ()
 
 
-def storage_of(tensor: torch.Tensor) -> tuple[int, int] | None:
-    """The identity and size of a dense tensor's storage. `data_ptr` is 0 on some devices."""
+def storage_of(tensor: torch.Tensor) -> torch.UntypedStorage | None:
     try:
-        storage = tensor.untyped_storage()
+        return tensor.untyped_storage()
     except RuntimeError:  # sparse tensors and torch.func's wrappers have none
         return None
-    return storage._cdata, storage.nbytes()
+
+
+def _storages(*tensors: torch.Tensor) -> tuple[tuple[int, int], ...]:
+    """The identity and size of each one's storage. `data_ptr` is 0 on some devices."""
+    found: tuple[tuple[int, int], ...] = ()
+    for tensor in tensors:
+        if (storage := storage_of(tensor)) is not None:
+            found += ((storage._cdata, storage.nbytes()),)
+    return found
 
 
 @lru_cache(maxsize=2048)
@@ -278,10 +284,19 @@ def drop_abandoned_tasks() -> None:
 # What the diagnoser needs, to follow a program as it runs.
 
 ENGINE_ENTRY = (torch.autograd, "_engine_run_backward")  # under backward() and grad() alike
+INNER_APPLY = (torch.autograd.function._SingleLevelFunction, "apply")  # under Function.apply
+HOOK_MARKER = torch.nn.modules._functions.BackwardHookFunction  # on either side of a hooked module
 next_sequence_number = torch.autograd._get_sequence_nr  # type: ignore[attr-defined]
 hidden_from_modes = torch._C.DisableTorchFunction
 inside_func_transform = torch._C._are_functorch_transforms_active
 is_func_wrapper = torch._C._functorch.is_functorch_wrapped_tensor
+
+
+def grad_fn_under_wrappers(tensor: torch.Tensor) -> GradFn:
+    """A `torch.func` wrapper hides the node that ordinary autograd made for its contents."""
+    while is_func_wrapper(tensor):
+        tensor = torch._C._functorch.get_unwrapped(tensor)
+    return grad_fn_of(tensor)
 
 
 def version_of(tensor: torch.Tensor) -> int:

@@ -101,6 +101,11 @@ def node_of(target: torch.Tensor | GradientEdge) -> GradFn:
     return get_gradient_edge(target).node if target.requires_grad else None
 
 
+def is_leaf(node: GradFn) -> bool:
+    """Whether the node stands for a leaf, which is then its `.variable`."""
+    return type(node).__name__ == "AccumulateGrad"
+
+
 def describe(graph: Graph, outputs: list[tuple[str, torch.Tensor]], names: Names) -> Snapshot:
     """The snapshot of a graph from `in_engine_order`."""
     position = dict(zip(graph, range(len(graph)), strict=True))

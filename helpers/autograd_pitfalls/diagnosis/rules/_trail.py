@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 
 from ...graph import walk
-from ...graph.internals import GradFn, grad_fn_of
+from ...graph.internals import GradFn, grad_fn_of, storage_of
 from .. import sites
-from ..history import Call, History, Leaf, last_run, origin, storage_of
+from ..history import Call, History, Leaf, last_run, origin
 from ..sites import Site
 
 Family = Literal["copy", "no slope", "grad off", "reentrant", "gradient"]
@@ -23,6 +23,10 @@ _COPIES = {"detach", "detach_", "data", "tensor", "as_tensor", "new_tensor", "Pa
 ESCAPES = {"item", "tolist", "numpy", "__array__", "__float__", "__int__"}
 _SUMS = {"add", "add_", "sub", "sub_", "__radd__", "__rsub__", "rsub"}
 _WALKS = 12  # times that the graph above one line's cut is searched for parameters
+
+
+def takes_only_the_shape(call: Call) -> bool:
+    return call.name.endswith("_like") or call.name.startswith("new_") and call.name not in _COPIES
 
 
 @dataclass(eq=False)
@@ -36,12 +40,12 @@ class Cut:
     walks: int = 0
     tick: int = 0
     escaped: bool = False  # to Python or NumPy, where values cannot be followed
-    used: bool = False  # what left it went into a graph
+    used: Site | None = None  # where what left it first went into a graph
 
     @property
     def matters(self) -> bool:
         """Evaluation, `state_dict()` and the like pass through parameters and explain nothing."""
-        return self.used or self.family != "grad off" and bool(self.sources or self.escaped)
+        return bool(self.used or self.family != "grad off" and (self.sources or self.escaped))
 
 
 @dataclass
@@ -88,7 +92,7 @@ class Trail:
         if nodes and cut.walks < _WALKS:
             cut.walks += 1
             cut.sources.update(origin(node).site for node in nodes)
-            ends = [node for node in walk.in_engine_order(nodes) if hasattr(node, "variable")]
+            ends = filter(walk.is_leaf, walk.in_engine_order(nodes))
             cut.leaves.update(self.history.leaf(node.variable) for node in ends)
 
     def follow(self, call: Call) -> None:
@@ -102,7 +106,7 @@ class Trail:
         outputs = call.inputs[:1] if name == "__setitem__" else call.outputs
         if made_leaf or outputs and torch.is_grad_enabled() and grad_fn_of(outputs[0]) is not None:
             for cut in behind:
-                cut.used = True
+                cut.used = cut.used or call.site
             if name in _SUMS and len(tracked) == 1:
                 self._note_term(call, constant, behind)
             elif name in FLAT:
@@ -124,10 +128,9 @@ class Trail:
     def _note_cut(self, call: Call, tracked: list[Tensor]) -> Cut | None:
         name = call.name
         nodes = [node for node in map(grad_fn_of, tracked) if node is not None]
-        only_shape = name.endswith("_like") or name.startswith("new_") and name not in _COPIES
         logging = name in ESCAPES and nodes and all(map(last_run, nodes))
         if (
-            only_shape
+            takes_only_the_shape(call)
             or logging
             or self.history.passes_running
             or not (family := self._family(name))

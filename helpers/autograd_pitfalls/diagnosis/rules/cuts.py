@@ -235,7 +235,8 @@ class Cuts(Rule):
             groups.setdefault(_likeliest(cuts) if cuts else leaf.site, []).append(leaf)
         for cause, group in groups.items():
             if isinstance(cause, Cut):
-                self.report_cut([cause], f"{listed(group)} {fate}", site, leaves=group)
+                where = (site, "needed here") if site else (cause.used, "its result used here")
+                self.report_cut([cause], f"{listed(group)} {fate}", *where, group)
             else:
                 message = f"{listed(group)} {fate}: not used on the way to the loss"
                 self.report(kind, message, cause, "made here", {"raised here": site}, group)
@@ -283,6 +284,6 @@ def _likeliest(cuts: Collection[Cut]) -> Cut:
 
     def evidence(cut: Cut) -> tuple[bool, bool, bool, int]:
         trains = any(leaf.optimizer for leaf in cut.leaves)
-        return trains, cut.used, cut.family == "copy" and cut.how != "item", -cut.tick
+        return trains, bool(cut.used), cut.family == "copy" and cut.how != "item", -cut.tick
 
     return max(cuts, key=evidence)

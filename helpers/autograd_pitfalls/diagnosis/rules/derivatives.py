@@ -15,10 +15,9 @@ import torch
 from torch import Tensor
 
 from ...graph import internals
-from ...graph.names import tensors_in
 from .. import sites
 from ..findings import Kind
-from ..history import Call, Pass, origin
+from ..history import Call, Pass, origin, tensors_among
 from ..rule import Rule
 from ._trail import ESCAPES
 
@@ -66,7 +65,7 @@ class Tape:
 
         for func, arguments, made in self.calls:
             args, kwargs = _map(Slot | Tensor, value, arguments)
-            results = _tensors(func(*args, **kwargs))
+            results = tensors_among([func(*args, **kwargs)])
             for slot, result in zip(made, results, strict=True):
                 values[slot] = result.double() if result.is_floating_point() else result
         return [value(item) for item, _ in self.outputs]
@@ -86,7 +85,7 @@ class Derivatives(Rule):
         if self.history.functions_running:
             return
         calls, self.calls = self.calls, []
-        outputs = _tensors(result)
+        outputs = tensors_among([result])
         node = next(filter(None, map(internals.grad_fn_of, outputs)), None)
         if not calls or node is None:
             return
@@ -179,10 +178,6 @@ def _is_a_trick(x: Tensor, output: Tensor, claimed: Tensor, received: Tensor | N
 
 def _copy(tensor: Tensor) -> Tensor:
     return tensor.detach().to(torch.float64 if tensor.is_floating_point() else None, copy=True)
-
-
-def _tensors(value: Any) -> list[Tensor]:
-    return [item for _, item in tensors_in("", value) if isinstance(item, Tensor)]
 
 
 def _map(kind: Any, change: Callable[[Any], Any], value: Any) -> Any:

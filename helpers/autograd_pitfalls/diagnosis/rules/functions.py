@@ -26,21 +26,12 @@ BAD_RETURN = Kind(
     "Return one gradient for each argument of forward, of that argument's shape, or None.",
     "Reshaping until the error goes is no check: run `torch.autograd.gradcheck`.",
 )
-ONCE = Kind(
-    "once-differentiable",
-    "19_wrong_backward",
-    "Write backward in differentiable operations on saved inputs or outputs, drop "
-    "`@once_differentiable`, and run `gradgradcheck`.",
-    "Dropping the decorator alone is silently wrong if backward uses a saved intermediate.",
-    ("missing-create-graph", "nothing-requires-grad", "tensor-not-in-graph"),
-)
 
 
 class Functions(Rule):
     def start(self) -> None:
         self.assigned: dict[tuple[Any, str], Site] = {}
         self.cleared: dict[Any, tuple[str, Site]] = {}
-        self.once: dict[Site, tuple[str, Site]] = {}  # by the line of the first-order pass
 
     def ctx_set(self, ctx: Any, name: str, value: object, site: Site) -> None:
         function = internals.function_of(ctx)
@@ -56,17 +47,8 @@ class Functions(Rule):
         return [(node, function, lines) for node, function, lines in found if lines]
 
     def before_backward(self, backward: Pass) -> None:
-        if not backward.sampled:
-            return
-        for node, function, (definition, _) in self.custom_nodes(backward):
+        for node, function, _ in self.custom_nodes(backward) if backward.sampled else ():
             self.check_ctx(node, function)
-            if backward.mark.create_graph and internals.is_once_differentiable(function):
-                decorator = Site(definition.file, definition.line - 1)
-                self.once[backward.mark.site] = (function.__name__, decorator)
-        if self.once:
-            for node in backward.graph:
-                if (made := origin(node).site) in self.once and origin(node).first_node == 0:
-                    self.report_once(made, backward.mark.site)
 
     def check_ctx(self, ctx: GradFn, function: Any) -> None:
         for name, value in vars(ctx).items():
@@ -92,8 +74,6 @@ class Functions(Rule):
 
     def failed(self, failure: Failure) -> None:
         backward, text = failure.backward, failure.text
-        if self.once and "differentiate twice" in text:
-            self.report_once(next(iter(self.once)), failure.site)
         if not backward:
             return
         raised = sites.of_error(failure.error)
@@ -112,9 +92,3 @@ class Functions(Rule):
             elif f"unction {type(node).__name__} returned" in text:
                 message = f"{function.__name__}.backward's results do not match forward's arguments"
                 self.report(BAD_RETURN, message, last, "returned here", {"run here": failure.site})
-
-    def report_once(self, first_order: Site, second_order: Site) -> None:
-        name, site = self.once[first_order]
-        message = f"{name}.backward is differentiated, but is marked once_differentiable"
-        related = {"first derivative here": first_order, "second derivative here": second_order}
-        self.report(ONCE, message, site, "marked here", related)

@@ -3,8 +3,9 @@
 import weakref
 from typing import Any
 
+from ...graph.internals import storage_of
 from ..findings import Kind
-from ..history import Call, Failure, storage_of
+from ..history import Call, Failure
 from ..rule import Rule
 from ..sites import Site
 

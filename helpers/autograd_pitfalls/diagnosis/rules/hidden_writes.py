@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ...graph.internals import grad_fn_of
+from ...graph.internals import grad_fn_of, storage_of
 from ..findings import Kind
-from ..history import Call, Pass, Write, origin, saved_in, storage_of
+from ..history import Call, Pass, Write, origin, saved_in
 from ..rule import Rule
 from ..sites import Site
 

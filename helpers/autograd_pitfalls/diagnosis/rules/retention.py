@@ -58,7 +58,7 @@ class Retention(Rule):
         node.metadata[__name__] = length
         if length == _LONG_SUM and len(terms) == 2 and call.site not in self.unused_sums:
             first, second = (walk.in_engine_order([term]) for term in terms)
-            reruns = any(hasattr(n, "variable") for n in first if n in second)
+            reruns = any(walk.is_leaf(n) for n in first if n in second)
             if reruns and not any(map(last_run, second)):
                 self.unused_sums[call.site] = self.history.step
 

@@ -57,7 +57,7 @@ class Reuse(Rule):
 
     def leaves_under(self, node: GradFn, backward: Pass) -> list[Tensor]:
         targets = [target for target, _ in backward.graph.get(node, ()) if target is not None]
-        found = [target.variable for target in targets if hasattr(target, "variable")]
+        found = [target.variable for target in targets if walk.is_leaf(target)]
         for view in targets:
             if operation(view) in _VIEWS:
                 found += self.leaves_under(view, backward)

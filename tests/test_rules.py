@@ -1,0 +1,150 @@
+"""Rules at their edges: the faulty form beside the healthy forms that look most like it."""
+
+import inspect
+import linecache
+
+import pytest
+import torch
+from torch import nn
+from torch.autograd import grad, gradgradcheck
+from torch.autograd.function import once_differentiable
+from torch.func import jacfwd, jacrev, vmap
+from torch.utils.checkpoint import checkpoint
+
+from autograd_pitfalls import diagnose
+
+
+def blamed(report):
+    return [(f.kind, linecache.getline(*f.culprit).strip()) for f in report.findings]
+
+
+def function(keep, slope, decorate=lambda backward: backward):
+    """relu(x)³, with a backward that makes its slope from what forward kept."""
+
+    class Cube(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            y = x.relu() ** 3
+            ctx.save_for_backward(x, keep(x, y))
+            return y
+
+        @staticmethod
+        @decorate
+        def backward(ctx, incoming):
+            return slope(*ctx.saved_tensors) * incoming
+
+    return Cube
+
+
+KEPT = {
+    "the slope": (lambda x, y: 3 * x.relu() ** 2, lambda x, kept: kept),
+    "a factor of it": (lambda x, y: x.relu(), lambda x, kept: 3 * x * kept),
+    "a detached input": (lambda x, y: x.detach(), lambda x, kept: 3 * kept.relu() ** 2),
+    "the output": (lambda x, y: y, lambda x, kept: 3 * kept / x),
+    "a mask": (lambda x, y: (x > 0).to(x.dtype), lambda x, kept: 3 * x * x * kept),
+    "a sign": (lambda x, y: x.relu().sign(), lambda x, kept: 3 * x * x * kept),
+    "a constant": (lambda x, y: torch.full_like(x, 3), lambda x, kept: kept * x.relu() ** 2),
+    "a value to compare": (lambda x, y: 2 * x, lambda x, kept: 3 * x * x * (kept > 0)),
+}
+
+
+@pytest.mark.parametrize("kept", KEPT)
+def test_a_second_derivative_is_reported_exactly_when_gradgradcheck_rejects_it(kept):
+    cube = function(*KEPT[kept])
+    x = torch.tensor([-1.0, 0.5, 2.0], dtype=torch.float64, requires_grad=True)
+    with diagnose() as report:
+        (slope,) = grad(cube.apply(x).square().sum(), x, create_graph=True)
+        slope.sum().backward()
+    wrong = [("wrong-second-derivative", "ctx.save_for_backward(x, keep(x, y))")]
+    assert blamed(report) == ([] if gradgradcheck(cube.apply, x, raise_exception=False) else wrong)
+
+
+@pytest.mark.parametrize("create_graph", [False, True])
+def test_a_saved_intermediate_is_fine_for_first_derivatives(create_graph):
+    x = torch.ones(2, requires_grad=True)
+    with diagnose() as report:
+        loss = function(*KEPT["the slope"]).apply(x).square().sum()
+        grad(loss, x, create_graph=create_graph, retain_graph=True)
+        loss.backward()
+    assert blamed(report) == []
+
+
+@pytest.mark.skipif(
+    inspect.isbuiltin(torch.autograd.Function.apply), reason="apply is written in C"
+)
+def test_a_function_is_seen_through_an_alias_made_before_recording():
+    cube = function(lambda x, y: y, lambda x, kept: 2 * x * x).apply
+    with diagnose() as report:
+        cube(torch.tensor([1.0, 2.0], requires_grad=True)).sum().backward()
+    assert blamed(report) == [("wrong-backward", "return slope(*ctx.saved_tensors) * incoming")]
+
+
+def test_once_differentiable_is_blamed_for_its_error():
+    x = torch.ones(2, requires_grad=True)
+    cube = function(*KEPT["the slope"], once_differentiable)
+    with pytest.raises(RuntimeError, match="differentiate twice"), diagnose() as report:
+        grad(cube.apply(x).square().sum(), x, create_graph=True)[0].sum().backward()
+    assert blamed(report) == [("once-differentiable", "@decorate")] and report.explains_error
+
+
+@pytest.mark.parametrize("transform", [lambda f: f, vmap, jacfwd], ids=["plain", "vmap", "jacfwd"])
+@pytest.mark.parametrize(
+    "register", ["register_full_backward_hook", "register_full_backward_pre_hook"]
+)
+def test_a_hook_is_reported_exactly_when_a_transform_keeps_it_from_firing(transform, register):
+    calls = []
+    with diagnose() as report:
+        model = nn.Sequential(nn.Linear(2, 3), nn.Tanh())
+        getattr(model[0], register)(lambda *_: calls.append(1))
+        transform(model)(torch.ones(4, 2, requires_grad=True)).sum().backward()
+    left_out = [("hook-left-out", "getattr(model[0], register)(lambda *_: calls.append(1))")]
+    assert blamed(report) == ([] if calls else left_out)
+    assert bool(calls) == (transform not in (vmap, jacfwd)) and report.notes == []
+
+
+def test_a_hooked_module_may_be_evaluated_under_vmap():
+    with diagnose() as report:
+        model, x = nn.Linear(2, 1), torch.ones(4, 2, requires_grad=True)
+        model.register_full_backward_hook(lambda *_: None)
+        vmap(model)(x).sum().item()
+        model(x).sum().backward()
+    assert blamed(report) == []
+
+
+def test_of_several_hooks_the_one_that_torch_func_met_is_blamed():
+    with pytest.raises(RuntimeError, match="setup_context"), diagnose() as report:
+        used, other = nn.Linear(2, 1), nn.Linear(2, 1)
+        used.register_full_backward_hook(print)
+        other.register_full_backward_hook(print)
+        jacrev(used)(torch.ones(2))
+    assert blamed(report) == [
+        ("hook-under-func-transform", "used.register_full_backward_hook(print)")
+    ]
+
+
+@pytest.mark.parametrize("loss", [torch.sum, lambda y: y.square().sum()], ids=["linear", "curved"])
+def test_a_monitor_in_a_second_pass_gets_a_note_that_says_what_happened_to_it(loss):
+    calls = []
+    with diagnose() as report:
+        layer, x = nn.SiLU(), torch.ones(2, requires_grad=True)
+        layer.register_full_backward_hook(lambda *_: calls.append(1))
+        grad(grad(loss(layer(x)), x, create_graph=True)[0].sum(), x)
+    (note,) = report.notes
+    assert blamed(report) == []
+    assert f"hook of layer {'was called again' if len(calls) == 2 else 'was skipped'}" in note
+
+
+@pytest.mark.filterwarnings("ignore:None of the inputs")
+def test_a_starved_parameter_is_traced_to_the_cut_and_to_where_its_result_went():
+    with diagnose() as report:
+        block, head = nn.Linear(2, 2), nn.Linear(2, 1)
+        optimizer = torch.optim.SGD([*block.parameters(), *head.parameters()])
+        for _ in range(3):
+            optimizer.zero_grad()
+            hidden = checkpoint(block, torch.ones(2), use_reentrant=True)
+            head(hidden).sum().backward()
+            optimizer.step()
+    (finding,) = report.findings
+    assert [(line - finding.culprit.line, role) for _, line, role in finding.related] == [
+        (1, "its result used here")
+    ]
