@@ -2,6 +2,7 @@
 
 import inspect
 import linecache
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -12,6 +13,7 @@ from torch.func import jacfwd, jacrev, vmap
 from torch.utils.checkpoint import checkpoint
 
 from autograd_pitfalls import diagnose
+from autograd_pitfalls.diagnosis import sites
 
 
 def blamed(report):
@@ -148,3 +150,76 @@ def test_a_starved_parameter_is_traced_to_the_cut_and_to_where_its_result_went()
     assert [(line - finding.culprit.line, role) for _, line, role in finding.related] == [
         (1, "its result used here")
     ]
+
+
+@pytest.mark.parametrize("cleared", [(0, 1), (0,), (1,)], ids=str)
+def test_gradients_that_share_a_storage_are_cleared_one_by_one(cleared):
+    with diagnose() as report:
+        parts = nn.ParameterList(nn.Parameter(torch.ones(2)) for _ in range(2))
+        optimizer = torch.optim.SGD(parts.parameters())
+        for _ in range(5):
+            torch.cat(list(parts)).square().sum().backward()
+            optimizer.step()
+            for index in cleared:
+                parts[index].grad.zero_()
+    assert parts[0].grad.untyped_storage() is parts[1].grad.untyped_storage()
+    assert [finding.message for finding in report.findings] == [
+        f"each step applies all earlier gradients of parts.{index} again"
+        for index in {0, 1}.difference(cleared)
+    ]
+
+
+def test_a_thread_of_the_engine_works_for_the_line_that_called_backward():
+    seen, x = [], torch.ones(1, requires_grad=True)
+    with diagnose(), ThreadPoolExecutor() as engine:
+        x.register_hook(lambda _: seen.append(engine.submit(sites.here).result()))
+        x.sum().backward()
+    assert [linecache.getline(*site).strip() for site in seen] == ["x.sum().backward()"]
+
+
+def test_a_block_of_library_layers_is_blamed_where_it_is_checkpointed():
+    block = nn.Sequential(nn.Linear(9, 9), nn.Dropout(), nn.Linear(9, 9))
+    with diagnose() as report:
+        y = checkpoint(block, torch.ones(9, 9), use_reentrant=False, preserve_rng_state=False)
+        y.sum().backward()
+    ((kind, line),) = blamed(report)
+    assert kind == "recomputation-differs" and line.startswith("y = checkpoint(")
+
+
+LOSSES = {
+    "a residual": lambda net, x, y, slope: (slope + 2 * y).square().mean(),
+    "an adversarial input": lambda net, x, y, slope: net(x + slope).square().mean(),
+    "an adversarial feature": lambda net, x, y, slope: net(y + slope).square().mean(),
+    "a weight for each sample": lambda net, x, y, slope: (slope.abs() * y).square().mean(),
+    "a target made of constants": lambda net, x, y, slope: (
+        (y - (y.detach() - slope)).square().mean()
+    ),
+    "a target": lambda net, x, y, slope: (y - (y - slope).detach()).square().mean(),
+}
+
+
+@pytest.mark.parametrize("use", LOSSES)
+def test_a_derivative_with_no_graph_is_a_fault_only_inside_a_residual(use):
+    with diagnose() as report:
+        net = nn.Sequential(nn.Linear(1, 4), nn.Tanh(), nn.Linear(4, 1, bias=False))
+        optimizer = torch.optim.SGD(net.parameters())
+        for _ in range(3):
+            optimizer.zero_grad()
+            y = net(x := torch.rand(5, 1, requires_grad=True))
+            (slope,) = grad(y.sum(), x, retain_graph=True)
+            LOSSES[use](net, x, y, slope).backward()
+            optimizer.step()
+    fault = [("missing-create-graph", "(slope,) = grad(y.sum(), x, retain_graph=True)")]
+    assert blamed(report) == (fault if use == "a residual" else [])
+
+
+@pytest.mark.parametrize("kind", ["backward-twice", "carried-state"])
+def test_a_loop_over_losses_is_told_from_a_loop_over_time(kind):
+    with pytest.raises(RuntimeError, match="second time"), diagnose() as report:
+        trunk, head = nn.Linear(2, 2), nn.Linear(2, 1)
+        state = trunk(torch.ones(2)).tanh()
+        for _ in range(2):
+            state = trunk(state).tanh() if kind == "carried-state" else state
+            loss = head(state).square().sum()
+            loss.backward()
+    assert [finding.kind for finding in report.findings] == [kind]

@@ -170,11 +170,13 @@ def test_it_works_inside_a_func_transform():
 def test_looking_recomputes_nothing_and_draws_no_random_number(look):
     block = nn.Sequential(nn.Linear(3, 3), nn.BatchNorm1d(3), nn.Dropout())
     y = checkpoint(block, leaf(4, 3), use_reentrant=False)
-    stream = torch.get_rng_state()
+    torch.manual_seed(1)
+    expected = torch.rand(3)
+    torch.manual_seed(1)
     look(y)
     assert {state for *_, state in states(y)} == {"packed"}
     assert block[1].num_batches_tracked == 1
-    assert torch.equal(stream, torch.get_rng_state())
+    assert torch.equal(torch.rand(3), expected)
 
 
 @pytest.mark.parametrize("look", [snapshot, draw])

@@ -110,6 +110,8 @@ def test_a_check_leaves_the_random_stream_and_grad_mode_alone(task):
         torch.set_grad_enabled(False)
         return x * torch.rand(2)
 
-    stream = torch.get_rng_state()
+    torch.manual_seed(1)
+    expected = torch.rand(3)
+    torch.manual_seed(1)
     task.check(careless)
-    assert torch.is_grad_enabled() and torch.equal(stream, torch.get_rng_state())
+    assert torch.is_grad_enabled() and torch.equal(torch.rand(3), expected)

@@ -12,6 +12,7 @@ from itertools import count
 from types import CodeType
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from ..graph import internals
@@ -19,7 +20,7 @@ from ..graph.internals import GradFn, storage_of
 from ..graph.model import State
 from ..graph.names import tensors_in
 from ..graph.walk import Graph
-from .sites import UNKNOWN, Site
+from .sites import UNKNOWN, Site, passes
 
 clock = count(1)  # every `tick` below is a reading of it
 _ORIGIN, _RAN = "autograd_pitfalls.origin", "autograd_pitfalls.ran"  # keys of node.metadata
@@ -75,7 +76,12 @@ class Memory:
 
     writes: list[Write] = field(default_factory=list)
     leaf: Leaf | None = None  # whose values it holds
-    grad_of: Leaf | None = None
+    # Whose gradients, and where. cuDNN's RNNs and DDP's buckets put many in one storage.
+    grads: dict[Leaf, range] = field(default_factory=dict)
+
+    def grads_under(self, tensor: Tensor) -> list[Leaf]:
+        part = extent(tensor) if self.grads else range(0)
+        return [k for k, at in self.grads.items() if at.start < part.stop and part.start < at.stop]
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,6 +181,12 @@ def saved_in(graph: Graph) -> Iterator[tuple[GradFn, Tensor, State]]:
                     yield node, item, "packed"
 
 
+def extent(tensor: Tensor) -> range:
+    """Roughly, the elements of its storage that a tensor covers."""
+    start = tensor.storage_offset() if tensor.layout == torch.strided else 0
+    return range(start, start + tensor.numel())
+
+
 def tensors_among(values: Any) -> list[Tensor]:
     found = []
     for value in values:
@@ -191,13 +203,16 @@ class History:
         self.round = Round()
         self.rounds = weakref.WeakSet([self.round])
         self.optimizer_steps = 0
-        self.passes_running = 0
         self.functions_running: list[type] = []  # custom Functions, inside their forward
         self.grad_switch: Site | None = None  # where recording was last turned off
         self.notes: dict[str, None] = {}  # sentences for the report, in order
         self.modules: weakref.WeakKeyDictionary[Any, Birth] = weakref.WeakKeyDictionary()
         self.leaves: dict[int, tuple[weakref.ref[Tensor], Leaf]] = {}
         self._storages: weakref.WeakKeyDictionary[Any, Memory] = weakref.WeakKeyDictionary()
+
+    @property
+    def passes_running(self) -> int:
+        return len(passes)
 
     def next_round(self) -> None:
         self.step += 1
@@ -234,5 +249,6 @@ class History:
         return memory
 
     def name_of(self, tensor: Tensor) -> str:
-        leaf = self.memory(tensor).leaf
+        leaf = self.leaf(tensor) if id(tensor) in self.leaves else None
+        leaf = leaf if leaf and leaf.name else self.memory(tensor).leaf
         return leaf.name if leaf and leaf.name else f"a tensor of shape {list(tensor.shape)}"

@@ -63,7 +63,7 @@ class Probes:
 
     @contextmanager
     def attached(self) -> Iterator[None]:
-        patches = [
+        patches: list[tuple[Any, str, Callable[..., Any]]] = [
             (*internals.ENGINE_ENTRY, self.recorder.run_backward),
             (torch.autograd.Function, "apply", self._apply),
             (*internals.INNER_APPLY, self._inner_apply),

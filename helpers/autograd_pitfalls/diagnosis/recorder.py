@@ -201,14 +201,14 @@ class Recorder(TorchFunctionMode):
         with backward.hooks:
             self.emit("before_backward", backward)
             was_active = internals.set_mode_active(self, True)
-            self.history.passes_running += 1
+            sites.passes.append(backward.mark.site)
             try:
                 backward.results = engine(*args, **kwargs)
             except Exception as error:
                 self.failed(error, backward.mark.site, backward=backward)
                 raise
             finally:
-                self.history.passes_running -= 1
+                sites.passes.pop()
                 internals.set_mode_active(self, was_active)
         with self.guarded():
             self._conclude(backward)
@@ -260,7 +260,7 @@ class Recorder(TorchFunctionMode):
         for leaf, node in backward.leaves.items():
             self.history.memory(node.variable).leaf = leaf
             if backward.accumulates and (grad := node.variable.grad) is not None:
-                self.history.memory(grad).grad_of = leaf
+                self.history.memory(grad).grads[leaf] = history.extent(grad)
                 backward.gradients.append(grad)
         for gradient in backward.gradients if mark.create_graph else ():
             if gradient.grad_fn is not None:  # its nodes may be numbered on another thread

@@ -60,7 +60,7 @@ def recording(step_limit: int | None = None) -> Iterator[tuple[Report, Recorder]
         report.passes = recorder.passes.total() - passes
         report.notes += recorder.history.notes
         report.notes += [
-            f"Some checks were lost to a fault in the diagnoser itself ({part}: {fault})."
+            f"A fault in the diagnoser itself may have lost or spoiled findings ({part}: {fault})."
             for part, fault in recorder.faults.items()
         ]
 

@@ -17,6 +17,8 @@ class Site(NamedTuple):
 UNKNOWN = Site("<unknown>", 0)
 # Installed code that counts as the user's own: the package of `diagnose -m`.
 adopted: list[str] = []
+# The lines of the backward passes that are running. A GPU's thread has none of them on its stack.
+passes: list[Site] = []
 
 
 class _Ownership(dict[str, bool]):
@@ -35,7 +37,7 @@ def here() -> Site:
         if is_own[file := frame.f_code.co_filename]:
             return tuple.__new__(Site, (file, frame.f_lineno))
         frame = frame.f_back
-    return UNKNOWN
+    return passes[-1] if passes else UNKNOWN
 
 
 def frames() -> Iterator[FrameType]:
@@ -73,6 +75,16 @@ def called_by_user() -> bool:
     """Whether torch was called by the user's code, and not by another library on its behalf."""
     caller = next((frame for frame in frames() if package_of(frame) != "torch"), None)
     return caller is not None and is_own[caller.f_code.co_filename]
+
+
+def caller_of(module: str) -> Site | None:
+    """The user's line that called into this module, even if that has since called them back."""
+    inside = False
+    for frame in frames():
+        inside |= frame.f_globals.get("__name__") == module
+        if inside and is_own[frame.f_code.co_filename]:
+            return Site(frame.f_code.co_filename, frame.f_lineno)
+    return None
 
 
 def within(module: str) -> bool:

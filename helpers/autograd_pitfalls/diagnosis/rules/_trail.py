@@ -22,6 +22,7 @@ FLAT = {"round", "floor", "ceil", "sign", "trunc"}  # differentiable, with slope
 _COPIES = {"detach", "detach_", "data", "tensor", "as_tensor", "new_tensor", "Parameter"}
 ESCAPES = {"item", "tolist", "numpy", "__array__", "__float__", "__int__"}
 _SUMS = {"add", "add_", "sub", "sub_", "__radd__", "__rsub__", "rsub"}
+DERIVATIVES = __name__  # in the metadata of a sum: the cuts of the derivatives that it adds
 _WALKS = 12  # times that the graph above one line's cut is searched for parameters
 
 
@@ -39,6 +40,7 @@ class Cut:
     sources: set[Site] = field(default_factory=set)  # the lines that made what it cut
     walks: int = 0
     tick: int = 0
+    of_data: bool = False  # a gradient with respect to inputs, and not to parameters
     escaped: bool = False  # to Python or NumPy, where values cannot be followed
     used: Site | None = None  # where what left it first went into a graph
 
@@ -136,8 +138,12 @@ class Trail:
             or not (family := self._family(name))
         ):
             return None
-        recording = torch.is_grad_enabled() or family in ("copy", "reentrant")
-        cut = self.cut(call.site, family, name, None if recording else self.history.grad_switch)
+        if family == "reentrant":
+            switch = sites.caller_of("torch.utils.checkpoint")
+        else:
+            recording = torch.is_grad_enabled() or family == "copy"
+            switch = None if recording else self.history.grad_switch
+        cut = self.cut(call.site, family, name, switch)
         cut.tick = call.tick
         cut.leaves.update(self.history.leaf(t) for t in tracked if grad_fn_of(t) is None)
         self.search_above(cut, nodes)
@@ -154,6 +160,8 @@ class Trail:
         return "no slope" if sites.within("torch.distributions") else "grad off"
 
     def _note_term(self, call: Call, constant: list[Tensor], behind: frozenset[Cut]) -> None:
+        if behind and all(cut.of_data for cut in behind):
+            call.result.grad_fn.metadata[DERIVATIVES] = behind
         if call.result.numel() > 1:  # where straight-through estimators and fixed targets live
             behind = frozenset(cut for cut in behind if cut.family == "gradient")
         elif not behind and self.escapes:

@@ -107,10 +107,11 @@ class Accumulation(Rule):
 
     def write(self, tensor: Tensor, write: Write) -> None:
         memory = self.history.memory(tensor)
-        if memory.grad_of and (account := self.accounts.get(memory.grad_of)):
-            if write.how in _CLEARS or account.applied or not account.deliveries:
-                self.cleared(memory.grad_of, account, write.site, dropped=write.how in _CLEARS)
-        elif memory.leaf and not memory.leaf.optimizer:
+        for leaf in filter(self.accounts.__contains__, memory.grads_under(tensor)):
+            grad = self.accounts[leaf]
+            if write.how in _CLEARS or grad.applied or not grad.deliveries:
+                self.cleared(leaf, grad, write.site, dropped=write.how in _CLEARS)
+        if memory.leaf and not memory.leaf.optimizer:
             account = self.accounts.get(memory.leaf)
             if account and account.read_at:  # an update written by hand
                 self.applied([memory.leaf], write.site)

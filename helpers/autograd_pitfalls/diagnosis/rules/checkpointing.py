@@ -84,7 +84,10 @@ class Checkpointing(Rule):
             for t in call.inputs
             for w in self.history.writes_after(t, min(self.ticks, default=0))
         ]
-        self.culprit = culprit = self.first_difference or next(iter(leaked + writes), call.site)
+        culprit = self.first_difference or next(iter(leaked + writes), call.site)
+        if culprit in sites.passes and self.block:  # the block has no line of the user's in it
+            culprit = self.block
+        self.culprit = culprit
         message = "a checkpointed block gives other values when backward runs it again"
         self.report(DIFFERS, message, culprit, "differs from here", {"noticed here": call.site})
         self.passes = _PASSES

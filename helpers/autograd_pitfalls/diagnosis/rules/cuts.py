@@ -16,7 +16,7 @@ from ..findings import Kind
 from ..history import Call, Failure, Leaf, Pass, operation, origin
 from ..rule import Rule, listed
 from ..sites import Site
-from ._trail import FLAT, Cut, Trail
+from ._trail import DERIVATIVES, FLAT, Cut, Trail
 
 _STARVES = ("unused-parameter", "not-in-optimizer")
 _NEW_LEAF = "`requires_grad = True` on the result makes a new leaf, and the gradient stops there."
@@ -125,6 +125,7 @@ class Cuts(Rule):
             self.backpropagated.update(origin(node).site for node in backward.graph)
             if backward.accumulates:
                 self.find_constant_terms(backward)
+                self.find_constant_derivatives(backward)
 
     def find_constant_terms(self, backward: Pass) -> None:
         """A constant added where only linear steps follow changes no gradient."""
@@ -141,6 +142,27 @@ class Cuts(Rule):
                     if trained := {leaf for leaf in cut.leaves if leaf.optimizer}:
                         self.idle_terms[cut] = (origin(node).site, trained)
 
+    def find_constant_derivatives(self, backward: Pass) -> None:
+        """A derivative inside a residual, such as `du_dt + k * u`, after the model's last layer.
+
+        One that goes through the model again is an input, as in adversarial training.
+        """
+        if not any(cut.of_data for cut in self.trail.cuts.values()):
+            return
+        weights = {node for leaf, node in backward.leaves.items() if leaf.optimizer}
+        trains = walk.leading_to(backward.graph, weights)
+        weights |= {
+            n for n, edges in trains.items() if operation(n) == "T" and edges[0][0] in weights
+        }
+        outside = set(map(walk.node_of, backward.roots))
+        for node, edges in trains.items():
+            targets = [target for target, _ in edges]
+            if node in outside and weights.isdisjoint(targets):
+                outside.update(targets)
+                for cut in node.metadata.get(DERIVATIVES, ()):
+                    if trained := {leaf for leaf in cut.leaves if leaf.optimizer}:
+                        self.idle_terms[cut] = (origin(node).site, trained)
+
     def after_backward(self, backward: Pass) -> None:
         mark = backward.mark
         if backward.accumulates:
@@ -151,6 +173,7 @@ class Cuts(Rule):
         elif not mark.create_graph:
             cut = self.trail.cut(mark.site, "gradient", "autograd.grad")
             cut.tick = mark.tick
+            cut.of_data = bool(backward.leaves) and not any(x.optimizer for x in backward.leaves)
             self.trail.search_above(cut, list(map(walk.node_of, backward.roots)))
             for gradient in backward.results:
                 if gradient is not None:
@@ -199,7 +222,14 @@ class Cuts(Rule):
             known = [(ref(), leaf) for ref, leaf in self.history.leaves.values() if leaf.optimizer]
             idle = {leaf for t, leaf in known if t is not None and t.requires_grad}
             fate = "got no gradient, and DDP waits for one"
-            self.report_starved(idle - set(self.last_pass[1]), UNUSED_IN_DDP, fate, site)
+            idle -= set(self.last_pass[1])
+            if idle and all(leaf in self.reached for leaf in idle):  # so removing them is no fix
+                first = min(idle, key=lambda leaf: leaf.tick)
+                message = f"{listed(idle)} {fate}: used in some steps, and not in this one"
+                related = {"made here": first.site, "raised here": site}
+                self.report(UNUSED_IN_DDP, message, first.root.site, "wrapped here", related, idle)
+            else:
+                self.report_starved(idle, UNUSED_IN_DDP, fate, site)
         elif "NoneType" in text and self.missing_grad and self.missing_grad[1] == site:
             leaf = self.missing_grad[0]
             self.report_cut(self.causes(leaf), f"{listed([leaf])} got no gradient", site)

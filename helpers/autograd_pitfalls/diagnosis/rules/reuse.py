@@ -74,7 +74,7 @@ class Reuse(Rule):
             if not any(state == wanted for _, state, *_ in internals.saved_slots(node)):
                 continue
             again = mark.stack == backward.mark.stack
-            if again and (mark.step != backward.mark.step or self.boundary(node, backward)[1]):
+            if again and (mark.step != backward.mark.step or self.carries(node, backward)):
                 self.outlived(node, mark, backward)
             elif freed:
                 message = f"two backward passes share {type(node).__name__}, and the first freed it"
@@ -82,6 +82,15 @@ class Reuse(Rule):
                 related = {"shared from here": shared, "needed here": failure.site}
                 self.report(TWICE, message, mark.site, "freed here", related, node=node)
             return
+
+    def carries(self, node: GradFn, backward: Pass) -> bool:
+        """Within one step: is the model run again on old state, or do several losses share it?"""
+        old, new = set[int](), set[int]()
+        for user in backward.graph:
+            (old if user in backward.earlier else new).update(
+                map(id, self.leaves_under(user, backward))
+            )
+        return self.boundary(node, backward)[1] and not old.isdisjoint(new)
 
     def outlived(self, node: GradFn, mark: Mark, backward: Pass) -> None:
         made, remade = self.boundary(node, backward)

@@ -40,6 +40,7 @@ class Flaw(NamedTuple):
     culprit: Site
     role: str
     used: Site | None = None
+    first_order: Site | None = None
 
 
 class SecondDerivatives(Rule):
@@ -89,21 +90,21 @@ class SecondDerivatives(Rule):
                 self.flaw = Flaw(ONCE, message, decorator, "marked here")
         for node in backward.graph if backward.sampled else ():
             if flawed := node.metadata.get(__name__):
-                self.differentiated(*flawed, backward.mark.site)
+                self.differentiated(flawed, backward.mark.site)
 
     def after_backward(self, backward: Pass) -> None:
         self.recording = False
-        for gradient in backward.gradients if self.flaw else ():
-            if gradient.grad_fn is not None:
-                gradient.grad_fn.metadata[__name__] = (self.flaw, backward.mark.site)
+        if self.flaw:
+            for node in filter(None, map(internals.grad_fn_of, backward.gradients)):
+                node.metadata[__name__] = self.flaw._replace(first_order=backward.mark.site)
 
     def failed(self, failure: Failure) -> None:
         if failure.backward and "differentiate twice" in failure.text:
             for node in failure.backward.graph:
                 if flawed := node.metadata.get(__name__):
-                    self.differentiated(*flawed, failure.site)
+                    self.differentiated(flawed, failure.site)
 
-    def differentiated(self, flaw: Flaw, first: Site, second: Site) -> None:
-        related = {"used here": flaw.used, "first derivative here": first}
+    def differentiated(self, flaw: Flaw, second: Site) -> None:
+        related = {"used here": flaw.used, "first derivative here": flaw.first_order}
         related["second derivative here"] = second
         self.report(flaw.kind, flaw.message, flaw.culprit, flaw.role, related)
