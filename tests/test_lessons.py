@@ -33,6 +33,8 @@ NOT_ON_LAZY = {
     "12_leaves_and_views": "the lazy device mishandles the pieces of split, chunk and unbind",
     "22_hook_under_vmap": "nested torch.func transforms fail on the lazy device, hooks or not",
 }
+# From the same seed, a GPU draws other numbers than the CPU.
+OTHER_STREAM = "import torch\ntorch.manual_seed = lambda n, seed=torch.manual_seed: seed(n + 101)\n"
 
 each_lesson = pytest.mark.parametrize("path", course.paths(), ids=lambda path: path.stem)
 
@@ -49,8 +51,9 @@ def tagged(notebook, tag):
     return [cell for cell in notebook.cells if tag in cell.metadata.get("tags", [])]
 
 
-def run_and_audit(path, device):
+def run_and_audit(path, device, first=""):
     notebook = read(path)
+    notebook.cells[1].source = first + notebook.cells[1].source
     starters = [cell.source.rpartition("\n")[0] for cell in tagged(notebook, "exercise")]
     code = f"import runpy; runpy.run_path({AUDIT!r})['audit']({starters!r})"
     notebook.cells.append(nbformat.v4.new_code_cell(code))
@@ -101,11 +104,10 @@ def test_a_fresh_run_shows_what_is_stored_and_its_widgets_hold(path, device):
 
 
 @each_lesson
-def test_it_runs_on_a_second_device(path):
-    if path.stem in NOT_ON_LAZY:
-        pytest.skip(NOT_ON_LAZY[path.stem])
-    notebook = run_and_audit(path, "lazy")
-    assert notebook.cells[1].outputs[0].text.endswith("on lazy:0\n")
+def test_it_runs_with_other_random_numbers_and_on_a_second_device(path):
+    device = "cpu" if path.stem in NOT_ON_LAZY else "lazy"
+    notebook = run_and_audit(path, device, first=OTHER_STREAM)
+    assert f" on {device}" in notebook.cells[1].outputs[0].text
 
 
 @each_lesson
