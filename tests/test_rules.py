@@ -223,3 +223,21 @@ def test_a_loop_over_losses_is_told_from_a_loop_over_time(kind):
             loss = head(state).square().sum()
             loss.backward()
     assert [finding.kind for finding in report.findings] == [kind]
+
+
+def test_a_model_inside_a_trainer_is_named_without_running_a_property():
+    class Trainer:
+        def __init__(self):
+            self.critic = nn.Linear(2, 1)
+
+        @property
+        def loader(self):
+            raise AssertionError
+
+    with diagnose() as report:
+        trainer = Trainer()
+        optimizer = torch.optim.SGD(trainer.critic.parameters())
+        for _ in range(4):
+            trainer.critic(torch.ones(2)).sum().backward()
+            optimizer.step()
+    assert "trainer.critic.weight" in report.findings[0].message and report.notes == []

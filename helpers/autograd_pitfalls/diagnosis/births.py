@@ -1,6 +1,9 @@
 """Where modules and leaves were made, and what the user calls them."""
 
+import inspect
 from itertools import islice
+from types import GetSetDescriptorType
+from typing import Any
 
 import torch
 from torch import nn
@@ -43,7 +46,8 @@ def adopt(parent: Birth, label: str, child: Birth) -> None:
 def learn_names(history: History) -> None:
     """Name things after the user's variables. Names are for messages, and decide nothing."""
     frames = list(islice(sites.own_frames(), 8))
-    for scope in [*map(locals_of, frames), *(dict(frame.f_globals) for frame in frames[:1])]:
+    scopes = [*map(locals_of, frames), *(dict(frame.f_globals) for frame in frames[:1])]
+    for scope in [*map(_attributes, scopes), *scopes]:  # later names replace earlier ones
         for name, value in reversed(scope.items()):  # so the first of several names wins
             if name.startswith("_") or name == "self":
                 continue
@@ -55,6 +59,17 @@ def learn_names(history: History) -> None:
                 continue
             if birth.parent is None:
                 birth.label = name
+
+
+def _attributes(scope: dict[str, Any]) -> dict[str, Any]:
+    """Of ordinary objects, such as a trainer that holds the model. No property is run."""
+    return {
+        f"{name}.{attribute}".removeprefix("self."): member
+        for name, value in scope.items()
+        if not issubclass(type(value), nn.Module | torch.Tensor | type)
+        and type(inspect.getattr_static(value, "__dict__", None)) is GetSetDescriptorType
+        for attribute, member in islice(object.__getattribute__(value, "__dict__").items(), 100)
+    }
 
 
 def _with_members(history: History, module: nn.Module) -> Birth:

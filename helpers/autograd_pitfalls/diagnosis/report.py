@@ -110,11 +110,15 @@ def _text(finding: Finding) -> str:
 
 
 def _html(finding: Finding) -> str:
-    advice = "".join(f"<div><b>{w}</b> {prose(text)}</div>" for w, text in _advice(finding) if text)
     name = escape(finding.lesson)
     # JupyterLab can follow a link only to a file under the folder that it serves.
     lesson = f'<a href="{name}.ipynb">{name}</a>'
     if not Path(f"{name}.ipynb").exists() and (course.FOLDER / f"{name}.ipynb").exists():
         lesson = f"{name}, which <code>autograd-pitfalls lab</code> opens"
     heading = f"<b>{escape(finding.kind)}:</b> {prose(finding.message)}"
-    return panel(f"{heading}{pre(_lines(finding))}{advice}<div><b>Lesson</b> {lesson}</div>", RED)
+    rows = [*((word, prose(text)) for word, text in _advice(finding) if text), ("Lesson", lesson)]
+    advice = "".join(
+        f'<div style="display:flex"><b style="flex:0 0 4.5em">{word}</b> <div>{html}</div></div>'
+        for word, html in rows
+    )
+    return panel(f"{heading}{pre(_lines(finding))}{advice}", RED)

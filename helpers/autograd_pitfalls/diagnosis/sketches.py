@@ -15,7 +15,7 @@ from .history import Call, Failure, Pass, last_run, origin, spread_origins
 from .rule import Rule
 from .sites import Site
 
-_MOST_LINES, _MOST_PER_LINE = 60, 3
+_MOST_LINES, _MOST_PER_LINE, _MOST_PASSES = 60, 3, 8
 _TROUBLE = "The red frame marks the node in trouble."
 
 
@@ -30,7 +30,7 @@ class Sketcher(Rule):
 
     def start(self) -> None:
         self.sketches: dict[Site, Sketch] = {}
-        self.latest: Sketch | None = None  # of a backward pass
+        self.passes: list[Sketch] = []  # the first few, in which faults are noticed, and the last
         self.tries: Counter[Site] = Counter()
 
     def sketch(self, tensors: Sequence[Any], site: Site, replace: bool) -> None:
@@ -39,14 +39,17 @@ class Sketcher(Rule):
             return
         graph = walk.in_engine_order(tensor.grad_fn for _, tensor in outputs)
         spread_origins(graph)
-        snapshot = walk.describe(graph, outputs, None)
+        leaves = [node.variable for node in graph if walk.is_leaf(node)]
+        names = {name: leaf for leaf in leaves if (name := self.history.leaf(leaf).name)}
+        snapshot = walk.describe(graph, outputs, names)
         made: dict[Site, Sketch] = {}
         numbers = list(map(internals.sequence_number, graph))
         for position, node in enumerate(graph):
             birth = self.history.leaf(node.variable) if walk.is_leaf(node) else origin(node)
             made.setdefault(birth.site, Sketch(snapshot, [], numbers)).positions.append(position)
         own = made.setdefault(site, Sketch(snapshot, [0], numbers))
-        self.latest = own if replace else self.latest
+        if replace:
+            self.passes[_MOST_PASSES:] = [own]
         self.sketches = self.sketches | made if replace else made | self.sketches | {site: own}
 
     def before_backward(self, backward: Pass) -> None:
@@ -69,9 +72,9 @@ class Sketcher(Rule):
             self.sketch(call.inputs if ends else call.outputs, call.site, replace=False)
 
     def picture(self, finding: Finding) -> Picture | None:
-        if self.latest and finding.node in self.latest.numbers:
-            guilty = self.latest.numbers.index(finding.node)
-            return draw_marked(self.latest.graph, guilty, _TROUBLE)
+        for graph, _, numbers in reversed(self.passes):
+            if finding.node in numbers:
+                return draw_marked(graph, numbers.index(finding.node), _TROUBLE)
         related = [(Site(file, line), role) for file, line, role in finding.related]
         for site, role in [(finding.culprit, finding.role), *related]:
             if site not in self.sketches:

@@ -1,12 +1,15 @@
 """Line charts in one style, legible from the back of a room and without colour."""
 
 import io
+import math
 from collections.abc import Mapping, Sequence
 from itertools import cycle
+from typing import Any
 
 from .picture import Picture
 
 _LINES = [("#c4320a", "-"), ("#0b62a8", "--"), ("#2b7a3d", ":"), ("#6b4fa0", "-.")]
+_LEGEND: dict[str, Any] = {"frameon": False, "borderpad": 0, "borderaxespad": 0.3}
 
 
 def chart(
@@ -31,10 +34,14 @@ def chart(
         raise ValueError("chart() needs at least one curve")
     style = {"font.size": 11, "svg.fonttype": "none", "svg.hashsalt": "autograd-pitfalls"}
 
+    # The legend goes between the title and the axes, where it covers no curve.
+    columns = len(curves) if sum(len(name) + 7 for name in curves) <= 75 else 2
+    extra = 0.25 * math.ceil(len(curves) / columns)  # inches
+
     def render(format: str) -> bytes:
         with matplotlib.rc_context(style):  # type: ignore[arg-type]
-            figure = Figure(figsize=(7.4, 3.3), facecolor="white")
-            axes = figure.add_axes((0.12, 0.16, 0.85, 0.72))
+            figure = Figure(figsize=(7.4, 3.3 + extra), facecolor="white")
+            axes = figure.add_axes((0.12, 0.53 / (3.3 + extra), 0.85, 2.35 / (3.3 + extra)))
             for (name, values), (colour, dashes) in zip(points.items(), cycle(_LINES)):
                 steps = range(len(values)) if x is None else x
                 axes.plot(steps, values, dashes, color=colour, linewidth=2.2, label=_literal(name))
@@ -45,9 +52,11 @@ def chart(
                 axes.set_xscale("log")
             elif x is None or all(isinstance(step, int) for step in x):
                 axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
-            axes.set_title(_literal(title), loc="left", fontsize=11.5, wrap=True)
+            axes.set_title(
+                _literal(title), loc="left", fontsize=11.5, wrap=True, pad=8 + 72 * extra
+            )
             axes.spines[["top", "right"]].set_visible(False)
-            axes.legend()
+            axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, **_LEGEND)
             buffer = io.BytesIO()
             metadata = {"Date": None, "Creator": None} if format == "svg" else None
             figure.savefig(buffer, format=format, metadata=metadata)

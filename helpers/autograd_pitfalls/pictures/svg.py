@@ -83,7 +83,8 @@ def to_svg(
     longest = max(map(len, diagram.caption), default=0)
     width = max(layout.width, min(longest * _LETTER + 2 * _MARGIN, 640))
     columns = int((width - 2 * _MARGIN) / _LETTER + 0.01)
-    caption = [line for text in diagram.caption for line in textwrap.wrap(text, columns)]
+    wrap = textwrap.TextWrapper(columns, subsequent_indent="\N{NO-BREAK SPACE}" * 3).wrap
+    caption = [line for text in diagram.caption for line in wrap(text)]
     height = layout.height + (_LINE * len(caption) + _MARGIN if caption else 0)
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.0f}" height="{height:.0f}" '
