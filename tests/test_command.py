@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -171,3 +172,34 @@ def test_quick_commands_do_not_import_torch(arguments):
     command = [sys.executable, "-X", "importtime", "-m", "autograd_pitfalls", *arguments]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "autograd_pitfalls.cli" in done.stderr and " torch" not in done.stderr
+
+
+def test_explain_knows_the_error_texts_in_the_readme():
+    readme = (course.FOLDER.parent / "README.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| (.*) \| .*notebooks/(\w+)\.ipynb", readme, re.M)
+    errors = [(text, lesson) for row, lesson in rows for text in re.findall(r"`(.+?)`", row)]
+    errors = [(text, lesson) for text, lesson in errors if len(text.split()) > 4]
+    known = [e for e in errors if any(e[1] in s.lessons for s in symptoms.matching(e[0]))]
+    assert known == errors != []
+
+
+def test_a_notebook_may_await_and_time_its_cells(run, tmp_path):
+    sources = ["import asyncio\nawait asyncio.sleep(0)\nready = 1", f"%%time\nready\n{BROKEN}"]
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources)))
+    nbformat.write(notebook, tmp_path / "mine.ipynb")
+    assert run("mine.ipynb").findings[0]["culprit"] == {"file": "mine.ipynb", "cell": 2, "line": 5}
+
+
+def test_a_program_that_swallows_the_stop_is_told_so(run, tmp_path):
+    source = ENDLESS.replace("except Exception", "except").replace("10**9", "9")
+    (tmp_path / "train.py").write_text(source)
+    assert "caught the stop" in run("--steps", "5", "train.py").stderr
+
+
+def test_under_torchrun_a_finding_does_not_end_the_other_ranks(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCHELASTIC_RUN_ID", "none")
+    monkeypatch.setenv("RANK", "1")
+    (tmp_path / "train.py").write_text(ENDLESS.replace("10**9", "9"))
+    done = run("train.py")
+    assert done.returncode == 0 and "Rank 1:\nnever-zeroed" in done.stderr
+    assert json.loads((tmp_path / "out.rank1.json").read_text())["findings"]

@@ -80,7 +80,8 @@ def test_pytorchs_own_module_samples_are_bit_identical(mode, device):
             with diagnose() as report:
                 actual = run(info, sample)
             assert_close(actual, expected, rtol=0, atol=0, equal_nan=True, msg=info.name)
-            assert report.notes == [], info.name
+            nan_loss = report.passes and any(t.isnan().any() for t in actual[0])
+            assert [n for n in report.notes if not (nan_loss and "NaN" in n)] == [], info.name
             compared += 1
     assert compared > 700  # the oldest supported torch has about 800
 

@@ -145,3 +145,13 @@ def test_a_chart_is_labelled_and_the_same_every_time(tmp_path):
     assert make().svg == make().svg
     assert all(word in words(make().svg) for word in ("$5 <or> $6", "step", "loss", "It falls"))
     assert make().save(tmp_path / "c.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_fold_is_named_after_the_module_in_which_it_starts():
+    net = nn.ModuleDict({"first": nn.Linear(2, 2), "last": nn.Linear(2, 2)})
+    hidden = net.first(torch.ones(2))
+    for _ in range(60):
+        hidden = hidden.sin()
+    graph = snapshot(net.last(hidden).cos().cos().cos().sum(), net)
+    folds = [group for group in fold.folded(graph, 8) if len(group.steps) > 1]
+    assert folds[0].summary[0] == "first"

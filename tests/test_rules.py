@@ -1,5 +1,6 @@
 """Rules at their edges: the faulty form beside the healthy forms that look most like it."""
 
+import copy
 import inspect
 import linecache
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +13,7 @@ from torch.autograd.function import once_differentiable
 from torch.func import jacfwd, jacrev, vmap
 from torch.utils.checkpoint import checkpoint
 
-from autograd_pitfalls import diagnose
+from autograd_pitfalls import diagnose, exercise
 from autograd_pitfalls.diagnosis import sites
 
 
@@ -187,6 +188,7 @@ def test_a_block_of_library_layers_is_blamed_where_it_is_checkpointed():
 
 
 LOSSES = {
+    "a new leaf": lambda net, x, y, slope: y.sum() + slope.requires_grad_().square().sum(),
     "a residual": lambda net, x, y, slope: (slope + 2 * y).square().mean(),
     "an adversarial input": lambda net, x, y, slope: net(x + slope).square().mean(),
     "an adversarial feature": lambda net, x, y, slope: net(y + slope).square().mean(),
@@ -199,7 +201,7 @@ LOSSES = {
 
 
 @pytest.mark.parametrize("use", LOSSES)
-def test_a_derivative_with_no_graph_is_a_fault_only_inside_a_residual(use):
+def test_a_derivative_with_no_graph_is_a_fault_only_as_part_of_the_loss(use):
     with diagnose() as report:
         net = nn.Sequential(nn.Linear(1, 4), nn.Tanh(), nn.Linear(4, 1, bias=False))
         optimizer = torch.optim.SGD(net.parameters())
@@ -210,7 +212,7 @@ def test_a_derivative_with_no_graph_is_a_fault_only_inside_a_residual(use):
             LOSSES[use](net, x, y, slope).backward()
             optimizer.step()
     fault = [("missing-create-graph", "(slope,) = grad(y.sum(), x, retain_graph=True)")]
-    assert blamed(report) == (fault if use == "a residual" else [])
+    assert blamed(report) == (fault if use in ("a residual", "a new leaf") else [])
 
 
 @pytest.mark.parametrize("kind", ["backward-twice", "carried-state"])
@@ -241,3 +243,107 @@ def test_a_model_inside_a_trainer_is_named_without_running_a_property():
             trainer.critic(torch.ones(2)).sum().backward()
             optimizer.step()
     assert "trainer.critic.weight" in report.findings[0].message and report.notes == []
+
+
+@pytest.mark.parametrize("flaw", [{}, {"decorate": once_differentiable}], ids=["saved", "marked"])
+def test_a_gradient_that_comes_back_as_a_constant_is_reported(flaw):
+    x = torch.ones(2, requires_grad=True)
+    with diagnose() as report:
+        (slope,) = grad(function(*KEPT["the slope"], **flaw).apply(x).sum(), x, create_graph=True)
+    assert not slope.requires_grad and report.findings[0].lesson == "19_wrong_backward"
+
+
+def test_gradcheck_is_no_hidden_write():
+    with diagnose() as report:
+        assert gradgradcheck(torch.sin, torch.rand(3, dtype=torch.float64, requires_grad=True))
+    assert blamed(report) == []
+
+
+def test_a_functions_own_random_stream_is_left_alone():
+    def run():
+        stream = torch.Generator(torch.get_default_device()).manual_seed(0)
+        noisy = function(lambda x, y: torch.rand(2, generator=stream), lambda x, kept: 3 * x * x)
+        noisy.apply(torch.ones(2, requires_grad=True)).sum().backward()
+        return torch.rand(2, generator=stream)
+
+    with diagnose():
+        watched = run()
+    assert watched.equal(run())
+
+
+def fit(x=1.0, rate=0.1, finish=lambda y: y, between=lambda model: model, step=True, backward=True):
+    model = nn.Linear(1, 1)
+    optimizer = torch.optim.SGD(model.parameters(), lr=rate)
+    model = between(model)
+    for _ in range(12):
+        optimizer.zero_grad()
+        y = finish(model(torch.full((1,), x)))
+        loss = (y - 1).square().sum()
+        backward and loss.backward()
+        step and optimizer.step()
+
+
+def beyond_acos(y):
+    return (y.tanh() + 3).acos()
+
+
+def copied(model):
+    return copy.deepcopy(model)
+
+
+@pytest.mark.parametrize(
+    ("change", "kind", "line"),
+    [
+        ({"x": torch.nan}, "nan-in-data", "y = finish("),
+        ({"rate": 1e5}, "diverged", "optimizer = "),
+        ({"finish": beyond_acos}, "infinite-slope", "return (y.tanh() + 3).acos()"),
+        ({"between": copied}, "not-in-optimizer", "return copy.deepcopy("),
+        ({"backward": False}, "step-without-backward", "step and optimizer.step()"),
+    ],
+    ids=lambda value: value if "-" in str(value) else "",
+)
+def test_slips_that_look_like_other_faults_get_their_own_cause(change, kind, line):
+    with diagnose() as report:
+        fit(**change)
+    ((found, culprit),) = blamed(report)
+    assert found == kind and culprit.startswith(line)
+
+
+@pytest.mark.parametrize(
+    ("change", "note"),
+    [({"step": False}, "never stepped"), ({"finish": lambda y: y + 1e20, "rate": 0}, "A loss was")],
+)
+def test_what_is_odd_but_no_fault_of_autograd_gets_a_note(change, note):
+    with diagnose() as report:
+        fit(**change)
+    assert any(note in text for text in report.notes)
+
+
+def test_autocast_around_the_whole_loop_is_blamed(device):
+    with diagnose() as report:  # noqa: SIM117
+        with torch.autocast(device.type, torch.bfloat16):
+            fit()
+    assert blamed(report) == [
+        ("stale-autocast-cache", "with torch.autocast(device.type, torch.bfloat16):")
+    ]
+
+
+def test_an_operation_with_no_derivative_is_blamed_where_it_ran():
+    with pytest.raises(RuntimeError, match="not implemented"), diagnose() as report:
+        halves = torch.ones(2, requires_grad=True) // 2
+        halves.sum().backward()
+    ((kind, line),) = blamed(report)
+    assert kind == "non-differentiable-op" and line.startswith("halves =")
+
+
+def test_an_exercise_does_not_show_its_tempting_fixes_to_a_diagnosis():
+    task = exercise(
+        lambda attempt: {"result": attempt()},
+        expected={"result": 1},
+        hints=[],
+        solution="def attempt(): return 1",
+        tempting={"Wrong.": "def attempt(): return fit(backward=False)"},
+    )
+    with diagnose() as report:
+        assert task.check(lambda: None).reason == "Wrong."
+    assert blamed(report) == []

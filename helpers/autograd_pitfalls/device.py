@@ -2,6 +2,7 @@
 
 import os
 import random
+from numbers import Integral
 
 import numpy as np
 import torch
@@ -39,7 +40,9 @@ def choose(device: str | torch.device | None = None) -> torch.device:
 
 def setup(device: str | torch.device | None = None, seed: int = 0) -> torch.device:
     """Make a device the default, seed Python, NumPy and torch, and print one line."""
-    chosen = choose(device)
+    if not isinstance(seed, Integral):
+        raise TypeError(f"seed must be a whole number, not {seed!r}")
+    seed, chosen = int(seed), choose(device)
     if chosen.type == "lazy":
         internals.start_lazy_backend()
     # Any explicit default, "cpu" too, routes every torch call through Python. None does not.

@@ -13,7 +13,11 @@ class Symptom(NamedTuple):
 
 SYMPTOMS = [
     Symptom(
-        ("backward through the graph a second time", "buffers have already been freed"),
+        (
+            "Trying to backward through the graph",
+            "through the graph a second time",
+            "buffers have already been freed",
+        ),
         "A backward pass reached a node whose saved tensors an earlier pass had freed.",
         {
             "06_backward_twice": "two losses share part of one forward pass",
@@ -31,7 +35,7 @@ SYMPTOMS = [
         },
     ),
     Symptom(
-        ("does not require grad and does not have a grad_fn",),
+        ("and does not have a grad_fn", "element ... of tensors does not require grad"),
         "The loss has no graph.",
         {
             "01_cut_graph": "detach, item, NumPy, argmax or torch.tensor is on the way to the loss",
@@ -91,7 +95,7 @@ SYMPTOMS = [
         },
     ),
     Symptom(
-        ("returned nan values in its",),
+        ("returned nan values",),
         "Anomaly detection saw a node produce NaN.",
         {
             "16_infinite_slope": "the operation is at the edge of its domain",
@@ -128,12 +132,42 @@ SYMPTOMS = [
         {"20_create_graph": "it is a second derivative", "01_cut_graph": "the path was cut"},
     ),
     Symptom(
-        (
-            "with create_graph=True will create a reference cycle",
-            "derivative for ... is not implemented",
-        ),
-        "A gradient is itself being differentiated.",
+        ("with create_graph=True will create a reference cycle",),
+        "A gradient that has a graph of its own is being stored in .grad.",
         {"20_create_graph": ""},
+    ),
+    Symptom(
+        ("derivative for ... is not implemented",),
+        "PyTorch cannot differentiate one of the operations.",
+        {
+            "20_create_graph": "its name ends in backward: that is a second derivative",
+            "01_cut_graph": "it is an ordinary operation",
+        },
+    ),
+    Symptom(
+        ("arguments don't support automatic differentiation",),
+        "A call with out= records no graph. Use the value that the call returns.",
+        {"10_inplace_on_saved": ""},
+    ),
+    Symptom(
+        ("Can't detach views in-place",),
+        "detach_() does not work on a view. Write state = state.detach().",
+        {"08_carried_state": ""},
+    ),
+    Symptom(
+        ("Tensors of floating point ... can require gradients",),
+        "Integers and booleans have no gradient. Convert to a float type first.",
+        {"01_cut_graph": ""},
+    ),
+    Symptom(
+        ("loss is nan", "loss becomes nan", "loss: nan", "nan loss", "grad is nan", "nan gradient"),
+        "One NaN gradient spoils the weights, and every later loss.",
+        {
+            "16_infinite_slope": "it comes as the fit gets good",
+            "15_nan_behind_a_mask": "there is a mask, padding or missing data",
+            "17_half_precision": "you train in float16",
+        },
+        certain=False,
     ),
     Symptom(
         ("hook for grad_input is called before the grad_output one",),

@@ -18,6 +18,7 @@ def run(
     target: str, arguments: list[str], as_module: bool, steps: int | None, to: Path | None
 ) -> int:
     home, process, failed = os.getcwd(), os.getpid(), False
+    rank = os.environ.get("RANK") if "TORCHELASTIC_RUN_ID" in os.environ else None
     report = Report()
     try:
         program = runner.prepare(target, arguments, as_module)
@@ -39,9 +40,12 @@ def run(
             report.notes.append("The program's error does not seem to come from autograd.")
     os.chdir(home)
     sys.stdout.flush()
-    print(f"\n{report}", file=sys.__stderr__)
+    print(f"\nRank {rank}:\n{report}\n" if rank else f"\n{report}\n", end="", file=sys.__stderr__)
     if to:
+        to = to.with_stem(f"{to.stem}.rank{rank}") if rank else to
         to.write_text(json.dumps(report.to_json(), indent=2) + "\n", encoding="utf-8")
+    if rank and not failed and not report.explains_error:
+        return CLEAN  # or torchrun would kill the ranks that are still at work
     return OTHER_FAILURE if failed else FINDINGS if report.findings else CLEAN
 
 

@@ -205,6 +205,7 @@ class History:
         self.optimizer_steps = 0
         self.functions_running: list[type] = []  # custom Functions, inside their forward
         self.grad_switch: Site | None = None  # where recording was last turned off
+        self.autocast = UNKNOWN  # where the outermost one was last entered
         self.notes: dict[str, None] = {}  # sentences for the report, in order
         self.modules: weakref.WeakKeyDictionary[Any, Birth] = weakref.WeakKeyDictionary()
         self.leaves: dict[int, tuple[weakref.ref[Tensor], Leaf]] = {}

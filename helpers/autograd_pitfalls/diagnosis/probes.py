@@ -81,6 +81,7 @@ class Probes:
             (nn.TransformerEncoder, "forward", self._attention),
             (Optimizer, "add_param_group", self._param_group),
             (torch.inference_mode, "__enter__", self._inference),
+            (torch.autocast, "__enter__", self._autocast),
             (torch, "compile", self._compile),
             (torch.utils, "swap_tensors", self._swap),
         ]
@@ -169,6 +170,11 @@ class Probes:
                 self.history.grad_switch = births.switch_site()
         original(mode)
 
+    def _autocast(self, original: Original, mode: Any) -> Any:
+        if not internals.autocast_is_on():
+            self.history.autocast = sites.here()
+        return original(mode)
+
     def _compile(self, original: Original, *args: Any, **kwargs: Any) -> Any:
         self.history.notes["The inside of compiled regions was not recorded."] = None
         self.recorder.emit("compiled", sites.here())
@@ -212,8 +218,10 @@ class Probes:
         if had_closure:  # only now are there gradients
             self._stepping(optimizer)
         self.history.optimizer_steps += not self._steps
-        if self.step_limit and self.history.optimizer_steps >= self.step_limit:
+        if self.history.optimizer_steps == self.step_limit and not self._steps:
             raise StepLimit
+        if self.step_limit and self.history.optimizer_steps > self.step_limit:
+            self.history.notes["The program caught the stop from --steps, and went on."] = None
 
     def _stepping(self, optimizer: Optimizer) -> None:
         with self.recorder.guarded():

@@ -14,7 +14,14 @@ from torch.compiler import is_compiling
 from torch.overrides import TorchFunctionMode
 
 from ..graph import internals, walk
-from ..graph.internals import grad_fn_of, hidden_from_modes, next_sequence_number, version_of
+from ..graph.internals import (
+    asides,
+    grad_fn_of,
+    hidden_from_modes,
+    is_tracing,
+    next_sequence_number,
+    version_of,
+)
 from . import births, history, sites
 from .findings import Finding
 from .history import Call, Failure, History, Mark, Pass, Write, clock, tensors_among
@@ -60,7 +67,7 @@ class Recorder(TorchFunctionMode):
 
     def is_watching(self) -> bool:
         """Patches and hooks are global, but a function mode sees one thread and its passes."""
-        if is_compiling():
+        if is_compiling() or asides or is_tracing():
             return False
         if threading.get_ident() == self._thread or self.history.passes_running:
             return True
@@ -110,7 +117,7 @@ class Recorder(TorchFunctionMode):
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
-        if is_compiling():
+        if is_compiling() or asides or is_tracing():
             return func(*args, **kwargs)
         try:
             name = _name_of(func)
@@ -171,6 +178,8 @@ class Recorder(TorchFunctionMode):
             births.note(leaf)
 
     def _written(self, call: Call, versions: list[int], made: tuple[Any, ...]) -> None:
+        if next(sites.frames()).f_globals.get("__name__") == "torch.autograd.gradcheck":
+            return  # it nudges its inputs, and puts them back
         for tensor, version in zip(call.inputs, versions, strict=True):
             replaced = call.name == "data=" and tensor is call.args[0]
             if not replaced and version_of(tensor) == version:

@@ -1,8 +1,10 @@
 """Run a script, a module or a notebook as Python itself would."""
 
+import ast
 import importlib.util
 import linecache
 import os
+import re
 import runpy
 import sys
 import types
@@ -10,6 +12,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from . import sites
+
+_WRAPPERS = re.compile(r"\A\s*%%(diagnose|time)\b")  # magics that would only hide a cell's lines
 
 
 class CannotRun(Exception):
@@ -38,9 +42,9 @@ def _put_first_on_path(folder: str) -> None:
     sys.path[: 0 if sys.flags.safe_path else 1] = [folder]
 
 
-def _compiled(source: str | bytes, name: str) -> types.CodeType:
+def _compiled(source: str | bytes, name: str, flags: int = 0) -> types.CodeType:
     try:
-        return compile(source, name, "exec", dont_inherit=True)  # bytes, so it reads the encoding
+        return compile(source, name, "exec", flags, dont_inherit=True)  # type: ignore[no-any-return]
     except (SyntaxError, ValueError) as error:
         where = f"{name}:{error.lineno}" if getattr(error, "lineno", None) else name  # type: ignore[union-attr]
         raise CannotRun(
@@ -49,7 +53,7 @@ def _compiled(source: str | bytes, name: str) -> types.CodeType:
 
 
 def _script(path: Path, content: bytes) -> Callable[[], object]:
-    code = _compiled(content, str(path))
+    code = _compiled(content, str(path))  # as bytes, so that it reads the encoding
     main = types.ModuleType("__main__")
     main.__file__ = str(path)
 
@@ -95,18 +99,24 @@ def _notebook(path: Path, content: bytes) -> Callable[[], object]:
     programs = []
     for number, cell in enumerate(cells, 1):
         if cell.cell_type == "code":
-            name, text = f"{path}#cell{number}", cell.source.replace("%%diagnose", "", 1)
+            name, text = f"{path}#cell{number}", _WRAPPERS.sub("", cell.source)
             blank = len(text) - len(text.lstrip("\n"))  # which IPython would drop
             source = "\n" * blank + shell.transform_cell(text)
             linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
-            programs.append((_compiled(source, name), cell.metadata.get("tags", [])))
+            programs.append(
+                (
+                    _compiled(source, name, ast.PyCF_ALLOW_TOP_LEVEL_AWAIT),
+                    cell.metadata.get("tags", []),
+                )
+            )
 
     def run() -> None:
         os.chdir(path.parent)  # as Jupyter does
         for code, tags in programs:
             try:
                 with shell.builtin_trap:
-                    exec(code, shell.user_ns)
+                    if awaited := eval(code, shell.user_ns):
+                        shell.loop_runner(awaited)
             except Exception:
                 if "raises-exception" not in tags:
                     raise

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from .. import symptoms
+from ..pictures.text import counted
 from . import sites
 from .findings import Finding, root_causes
 from .probes import Probes, StepLimit
@@ -44,7 +45,7 @@ def recording(step_limit: int | None = None) -> Iterator[tuple[Report, Recorder]
     except StepLimit:
         if nested:
             raise
-        report.notes.append(f"Stopped after {step_limit:,} optimizer steps.")
+        report.notes.append(f"Stopped after {counted(step_limit or 0, 'optimizer step')}.")
     except Exception as error:
         recorder.failed(error, sites.of_error(error))
         explained = recorder.explained == (id(error), str(error))

@@ -46,6 +46,19 @@ def unobserved() -> Iterator[None]:
             gc.enable()
 
 
+asides: list[None] = []  # one for each `aside()` that is open
+
+
+@contextmanager
+def aside() -> Iterator[None]:
+    """Run code that is not the user's program, so that a diagnosis leaves it out."""
+    asides.append(None)
+    try:
+        yield
+    finally:
+        asides.pop()
+
+
 @cache
 def start_lazy_backend() -> None:
     import torch._lazy.ts_backend
@@ -289,6 +302,9 @@ HOOK_MARKER = torch.nn.modules._functions.BackwardHookFunction  # on either side
 next_sequence_number = torch.autograd._get_sequence_nr  # type: ignore[attr-defined]
 hidden_from_modes = torch._C.DisableTorchFunction
 inside_func_transform = torch._C._are_functorch_transforms_active
+is_tracing = torch._C._is_tracing
+autocast_is_on = torch._C._is_any_autocast_enabled
+OPERATORS = (torch._ops.OpOverload, torch._ops.OpOverloadPacket)  # which may run anyone's code
 is_func_wrapper = torch._C._functorch.is_functorch_wrapped_tensor
 
 

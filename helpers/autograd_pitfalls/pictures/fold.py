@@ -44,6 +44,7 @@ def folded(graph: Snapshot, budget: int, focus: Collection[int] = ()) -> list[Gr
             steps.append(i)
 
     keep = set(steps) if len(steps) <= budget else _worth_keeping(graph, steps, wrong, budget)
+    modules = _modules(graph, steps, leaves)
     groups = []
     for kept, members in groupby(steps, keep.__contains__):
         run = list(members)
@@ -51,7 +52,7 @@ def folded(graph: Snapshot, budget: int, focus: Collection[int] = ()) -> list[Gr
             groups += [Group((i,), tuple(leaves.get(i, ()))) for i in run]
             continue
         most = _MOST_SECTIONS if 2 * len(run) > len(steps) else _MOST_SECTIONS // 2
-        for title, part in _sections(graph, run, leaves, most):
+        for title, part in _sections(graph, run, [modules[i] for i in run], most):
             inside = tuple(leaf for i in part for leaf in leaves.get(i, ()))
             summary = (*title, *_contents([nodes[i].name for i in part]))
             groups.append(Group(tuple(part), inside, summary))
@@ -84,18 +85,23 @@ def _worth_keeping(graph: Snapshot, steps: list[int], wrong: list[int], budget: 
     return set(list(dict.fromkeys(wanted))[:budget])
 
 
-def _sections(
-    graph: Snapshot, run: list[int], leaves: dict[int, list[int]], most: int
-) -> list[tuple[tuple[str, ...], list[int]]]:
-    """Split a run where its parameters move on to another submodule, as finely as fits."""
+def _modules(
+    graph: Snapshot, steps: list[int], leaves: dict[int, list[int]]
+) -> dict[int, list[str]]:
+    """For each node, the path of the submodule whose parameters were used last."""
     paths: list[list[str]] = []
-    for i in run:
+    for i in steps:
         names = [leaf.name for j in leaves.get(i, ()) if (leaf := graph.nodes[j].leaf)]
         modules = [name.split(".")[:-1] for name in names if "." in name]
         paths.append(modules[0] if modules else paths[-1] if paths else [])
     first = next((path for path in paths if path), [])
-    paths = [path or first for path in paths]
+    return {i: path or first for i, path in zip(steps, paths, strict=True)}
 
+
+def _sections(
+    graph: Snapshot, run: list[int], paths: list[list[str]], most: int
+) -> list[tuple[tuple[str, ...], list[int]]]:
+    """Split a run where its parameters move on to another submodule, as finely as fits."""
     best: list[tuple[tuple[str, ...], list[int]]] = [((), run)]
     for depth in range(1, max(map(len, paths)) + 1):
         owners = [".".join(path[:depth]) for path in paths]

@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 
+from ..graph.internals import aside
 from ..graph.values import summarise
 from ..pictures.text import GREEN, RED, Rich, error_box, panel, pre, prose, values_text
 from . import judging
@@ -85,7 +86,7 @@ class Exercise:
         telltales = {why: judging.vocabulary(fix) - innocent for why, fix in self.tempting.items()}
         for reason in sorted(telltales, key=lambda why: -len(telltales[why])):
             if telltales[reason] <= used:
-                with contextlib.redirect_stdout(io.StringIO()):
+                with contextlib.redirect_stdout(io.StringIO()), aside():
                     theirs = judging.observe(self.trial, self._load(self.tempting[reason]))
                 if judging.alike(outcome, theirs, self.tolerance):
                     return reason

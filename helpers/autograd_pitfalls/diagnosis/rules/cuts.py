@@ -13,10 +13,11 @@ from torch import Tensor
 
 from ...graph import walk
 from ..findings import Kind
-from ..history import Call, Failure, Leaf, Pass, operation, origin
+from ..history import Call, Failure, Leaf, Pass, origin
 from ..rule import Rule, listed
-from ..sites import Site
-from ._trail import DERIVATIVES, FLAT, Cut, Trail
+from ..sites import UNKNOWN, Site
+from ._terms import IdleTerms
+from ._trail import FLAT, Cut, Trail
 
 _STARVES = ("unused-parameter", "not-in-optimizer")
 _NEW_LEAF = "`requires_grad = True` on the result makes a new leaf, and the gradient stops there."
@@ -79,6 +80,12 @@ NOT_IN_GRAPH = Kind(
     "require a gradient before that pass.",
     "`allow_unused=True` only turns the error into a gradient of None.",
 )
+NO_BACKWARD = Kind(
+    "step-without-backward",
+    "04_zero_grad",
+    "Call `loss.backward()` after `zero_grad()` and before `step()`.",
+    "That `step()` raises nothing proves nothing: it skips each parameter whose `.grad` is None.",
+)
 FROZEN = Kind(
     "nothing-requires-grad",
     "01_cut_graph",
@@ -93,14 +100,12 @@ _CAUSES = {
     "reentrant": (REENTRANT, "a reentrant checkpoint had no argument that requires a gradient"),
     "gradient": (NO_CREATE_GRAPH, "a gradient was taken without create_graph=True"),
 }
-_SUMS, _LINEAR = {"Add", "Sub", "Rsub"}, {"Neg", "Sum", "Mean", "Stack", "ToCopy"}
 
 
 class Cuts(Rule):
     def start(self) -> None:
         self.trail = Trail(self.history)
-        self.idle_terms: dict[Cut, tuple[Site, set[Leaf]]] = {}
-        self.backpropagated: set[Site] = set()
+        self.terms = IdleTerms(self.trail)
         self.fed: weakref.WeakSet[Leaf] = weakref.WeakSet()
         self.fed_lines: set[Site] = set()
         self.reached: weakref.WeakSet[Leaf] = weakref.WeakSet()  # by any sampled pass
@@ -108,6 +113,7 @@ class Cuts(Rule):
         self.last_pass: tuple[Site, list[Leaf]] | None = None
         self.missing_grad: tuple[Leaf, Site] | None = None
         self.frozen_at: Site | None = None
+        self.last_step = UNKNOWN
 
     def call(self, call: Call) -> None:
         if call.name in ("requires_grad_", "requires_grad=") and not call.inputs[0].requires_grad:
@@ -122,46 +128,7 @@ class Cuts(Rule):
                 message = "the loss is a leaf, so backward reaches no parameter"
                 self.report_cut(self.trail.behind([root]) or escapes, message, backward.mark.site)
         if backward.sampled and not backward.nested:
-            self.backpropagated.update(origin(node).site for node in backward.graph)
-            if backward.accumulates:
-                self.find_constant_terms(backward)
-                self.find_constant_derivatives(backward)
-
-    def find_constant_terms(self, backward: Pass) -> None:
-        """A constant added where only linear steps follow changes no gradient."""
-        linear = set(map(walk.node_of, backward.roots))
-        for node, edges in backward.graph.items():
-            name, targets = operation(node), [target for target, _ in edges if target is not None]
-            scaling = name in ("Mul", "Div") and len(targets) == 1
-            if node not in linear or not (scaling or name in _SUMS | _LINEAR):
-                continue
-            linear.update(targets)
-            term = self.trail.terms.get(origin(node).site)
-            if term and term.from_a_cut and name in _SUMS and len(targets) == 1:
-                for cut in term.cuts:
-                    if trained := {leaf for leaf in cut.leaves if leaf.optimizer}:
-                        self.idle_terms[cut] = (origin(node).site, trained)
-
-    def find_constant_derivatives(self, backward: Pass) -> None:
-        """A derivative inside a residual, such as `du_dt + k * u`, after the model's last layer.
-
-        One that goes through the model again is an input, as in adversarial training.
-        """
-        if not any(cut.of_data for cut in self.trail.cuts.values()):
-            return
-        weights = {node for leaf, node in backward.leaves.items() if leaf.optimizer}
-        trains = walk.leading_to(backward.graph, weights)
-        weights |= {
-            n for n, edges in trains.items() if operation(n) == "T" and edges[0][0] in weights
-        }
-        outside = set(map(walk.node_of, backward.roots))
-        for node, edges in trains.items():
-            targets = [target for target, _ in edges]
-            if node in outside and weights.isdisjoint(targets):
-                outside.update(targets)
-                for cut in node.metadata.get(DERIVATIVES, ()):
-                    if trained := {leaf for leaf in cut.leaves if leaf.optimizer}:
-                        self.idle_terms[cut] = (origin(node).site, trained)
+            self.terms.search(backward)
 
     def after_backward(self, backward: Pass) -> None:
         mark = backward.mark
@@ -178,6 +145,7 @@ class Cuts(Rule):
             for gradient in backward.results:
                 if gradient is not None:
                     self.trail.carry(gradient, frozenset([cut]))
+                    self.terms.note_gradient(gradient, cut)
 
     def grad_access(self, tensor: Tensor, grad: Tensor | None, site: Site, setting: bool) -> None:
         if setting or not tensor.is_leaf:
@@ -190,6 +158,7 @@ class Cuts(Rule):
             self.trail.carry(grad, frozenset([cut]))
 
     def step(self, parameters: dict[Leaf, Tensor], site: Site) -> None:
+        self.last_step = site
         for leaf, tensor in parameters.items():
             if leaf in self.fed or not tensor.requires_grad:
                 continue
@@ -246,15 +215,19 @@ class Cuts(Rule):
                 and leaf not in self.reached
             )
 
-        self.report_starved(list(filter(noteworthy, self.starved)), UNUSED, "never got a gradient")
-        for cut, (site, leaves) in self.idle_terms.items():
-            if (
-                cut.family == "gradient"
-                or cut.sources.isdisjoint(self.backpropagated)
-                or not cut.escaped
-            ):
-                message = "a term of the loss is a constant, and trains nothing"
-                self.report_cut([cut], message, site, "added here", leaves)
+        # Parameters that the model has swapped for new ones are another rule's business.
+        newer = {
+            leaf.name: leaf.tick for leaf in self.reached if leaf.parent and not leaf.optimizer
+        }
+        starved = [x for x in self.starved if noteworthy(x) and newer.get(x.name, 0) <= x.tick]
+        if self.starved and not self.fed_lines and not self.last_pass:
+            message = "the optimizer steps, but no backward pass has filled in any `.grad`"
+            self.report(NO_BACKWARD, message, self.last_step, "stepped here")
+        else:
+            self.report_starved(starved, UNUSED, "never got a gradient")
+        for cut, site, leaves in self.terms.found():
+            message = "a term of the loss is a constant, and trains nothing"
+            self.report_cut([cut], message, site, "added here", leaves)
 
     def report_starved(
         self, leaves: Collection[Leaf], kind: Kind, fate: str, site: Site | None = None
@@ -266,7 +239,10 @@ class Cuts(Rule):
         for cause, group in groups.items():
             if isinstance(cause, Cut):
                 where = (site, "needed here") if site else (cause.used, "its result used here")
-                self.report_cut([cause], f"{listed(group)} {fate}", *where, group)
+                effect = f"{listed(group)} {fate}"
+                if cause.escaped and not cause.used:  # a Python number cannot be followed
+                    effect += " (if that value is only logged, they are simply unused)"
+                self.report_cut([cause], effect, *where, group)
             else:
                 message = f"{listed(group)} {fate}: not used on the way to the loss"
                 self.report(kind, message, cause, "made here", {"raised here": site}, group)

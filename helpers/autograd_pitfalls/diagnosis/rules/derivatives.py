@@ -94,7 +94,7 @@ class Derivatives(Rule):
         if (
             sites.of_function(function.backward)
             and len(calls) <= _MOST_CALLS
-            and _OPAQUE.isdisjoint(call.name for call in calls)
+            and all(map(_can_replay, calls))
             and all(t.numel() <= _MOST_ELEMENTS and not t.is_complex() for t in everything)
             and not any(map(internals.is_func_wrapper, everything))
         ):
@@ -123,9 +123,14 @@ class Derivatives(Rule):
                     f"forward, for tensor argument {wrong + 1}"
                 )
                 _, last = sites.of_function(function.backward) or (None, origin(node).site)
-                self.report(
-                    WRONG, message, last, "returned here", {"applied here": origin(node).site}
-                )
+                related = {"applied here": origin(node).site}
+                self.report(WRONG, message, last, "returned here", related, node=node)
+
+
+def _can_replay(call: Call) -> bool:
+    """Not if its values leave torch, or if a second run could be felt by the program."""
+    own_stream = any(isinstance(a, torch.Generator) for a in (*call.args, *call.kwargs.values()))
+    return not (call.name in _OPAQUE or own_stream or isinstance(call.func, internals.OPERATORS))
 
 
 def _copying(keep: Callable[..., None], node: Any, tape: Tape, *gradients: Any) -> None:
@@ -153,7 +158,8 @@ def _wrong_input(
             if not needed[position]:
                 continue
             claimed = torch.zeros_like(x) if sent[position] is None else sent[position]
-            if _is_a_trick(x, outputs[0], claimed, received[0]):
+            nudge = torch.rand_like(x)
+            if _is_a_trick(x + nudge, tape.play(slot, nudge)[0], claimed, received[0]):
                 return None
             misses = 0
             for _ in range(3):

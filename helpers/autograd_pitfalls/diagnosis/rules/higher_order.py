@@ -8,12 +8,13 @@ from ..findings import Kind
 from ..history import Failure, Pass, operation, origin
 from ..rule import Rule
 from ..sites import UNKNOWN, Site
+from .cuts import NO_SLOPE
 
 NOT_TRANSFORMABLE = Kind(
     "func-transform-incompatible",
     "22_hook_under_vmap",
     "Keep the function pure and in torch operations. A custom Function needs a `forward` without "
-    "ctx, `setup_context`, and `generate_vmap_rule = True`.",
+    "ctx, `setup_context`, `generate_vmap_rule = True` and, for forward mode, a `jvp`.",
     "A Python loop over samples works, but gives up what `vmap` was for.",
 )
 COMPILED = Kind(
@@ -60,7 +61,11 @@ class HigherOrder(Rule):
         elif missing := re.search(r"derivative for '?(?:aten::)?(\w+)'? is not implemented", text):
             wanted = missing[1].replace("_", "").replace("backward", "").lower()
             names = [name for name in self.differentiated if name and wanted.startswith(name)]
-            if names:
+            if not self.differentiated and failure.backward:
+                node = next(n for n in failure.backward.graph if operation(n) == "NotImplemented")
+                message = f"PyTorch has no derivative for {missing[1]}"
+                self.report(NO_SLOPE, message, origin(node).site, "used here", related, node=node)
+            elif names:
                 site = self.differentiated[max(names, key=len)]
                 message = f"PyTorch has no derivative for {missing[1]}"
                 self.report(NO_SECOND_DERIVATIVE, message, site, "used here", related)

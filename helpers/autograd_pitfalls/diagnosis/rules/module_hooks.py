@@ -14,6 +14,7 @@ from ..history import Birth, Failure, Pass
 from ..rule import Rule
 from ..sites import UNKNOWN, Site
 
+_KEEPING = "To keep the gradient after `vmap`, add a zero to the output and differentiate by it."
 TWICE = Kind(
     "hook-in-double-backward",
     "21_hook_double_backward",
@@ -23,14 +24,14 @@ TWICE = Kind(
 REFUSED = Kind(
     "hook-under-func-transform",
     "22_hook_under_vmap",
-    "Remove the hooks for the call, or set a tensor hook from a forward hook.",
+    "Remove the hooks for the call, or set a tensor hook from a forward hook. " + _KEEPING,
     "Patching `setup_context` into PyTorch's BackwardHookFunction does not work.",
 )
 LEFT_OUT = Kind(
     "hook-left-out",
     "22_hook_under_vmap",
-    "Do the hook's work in the backward of an identity Function that has `setup_context` and "
-    "`generate_vmap_rule = True`. If the hook is not wanted here, remove it for the call.",
+    "Remove the hook for the call, or do its work in the backward of an identity Function that "
+    "has `setup_context`, `generate_vmap_rule = True` and, for `jacfwd`, a `jvp`. " + _KEEPING,
     "A tensor hook cannot be set either: the transform's wrapper says that it needs no gradient.",
 )
 
@@ -103,7 +104,7 @@ class ModuleHooks(Rule):
         for fate, birth in () if self.corrupting else self.second_passes.items():
             self.history.notes[
                 f"The backward hook of {birth.name} {fate} in the pass that took a second "
-                "derivative, and changed no gradient there. If it records gradients, see "
+                "derivative, and returned no changed gradient. If it records gradients, see "
                 f"{TWICE.lesson}."
             ] = None
 

@@ -12,29 +12,22 @@ from torch import Tensor
 from ...graph import internals, walk
 from ...graph.internals import GradFn
 from ..findings import Kind
-from ..history import Call, Leaf, Pass, operation, origin
+from ..history import Call, Leaf, Pass, operation, origin, tensors_among
 from ..rule import Rule
 from ..sites import Site
+from ._bad_values import CLEANING, SINGULAR, TAME, Cause, earlier_cause
 
-_CLEANING = "`nan_to_num` or clipping on the gradient throws away the good part with the bad."
 MASKED = Kind(
     "nan-behind-mask",
     "15_nan_behind_a_mask",
     "Mask the input as well as the output, so that the operation never sees the bad values.",
     "Masking only the result sends back a zero, and zero times inf or NaN is NaN.",
 )
-SINGULAR = Kind(
-    "infinite-slope",
-    "16_infinite_slope",
-    "Keep the input away from the edge of the domain (an epsilon inside the operation), or use a "
-    "built-in that handles it, such as `torch.linalg.vector_norm` or `log_softmax`.",
-    _CLEANING,
-)
 OVERFLOW = Kind(
     "float16-overflow",
     "17_half_precision",
     "Use `torch.amp.GradScaler`, which skips such steps, or bfloat16.",
-    _CLEANING,
+    CLEANING,
 )
 UNDERFLOW = Kind(
     "float16-underflow",
@@ -42,15 +35,9 @@ UNDERFLOW = Kind(
     "Scale the loss with `torch.amp.GradScaler`, or use bfloat16.",
     "A higher learning rate, or casting the gradient afterwards, cannot bring back a zero.",
 )
-# Nodes that keep a finite gradient finite. They are watched only in sampled passes.
-_TAME = frozenset(
-    """AccumulateGrad Add Sub Rsub Neg Sum Mean Addmm Mm Bmm Mv Linear Convolution Embedding Relu
-    LeakyRelu Gelu Silu Tanh Sigmoid Clamp Where MaskedFill Cat Stack T Transpose Permute View
-    UnsafeView ReshapeAlias Expand Select Slice Split Unbind Squeeze Unsqueeze Clone Index ToCopy
-    NativeLayerNorm NativeBatchNorm NativeDropout NllLoss""".split()  # noqa: SIM905
-)
 _MASKS = ("Where", "MaskedFill", "MaskedSelect", "Index", "NanToNum", "Nansum", "Mul", "Tri")
 _VANISHING = 2e-6  # float16 holds nothing under 6e-8, and has five bits left at this size
+_LOSS_ONLY = "A loss was NaN or inf, though backward made no NaN: look at the forward pass."
 Gradients = Sequence[Tensor | None]
 
 
@@ -63,12 +50,13 @@ class BadGradient:
     half: bool
     tame: bool  # a node that can only overflow
     mask: Site | None
+    earlier: Cause | None
 
 
 class Numbers(Rule):
     def start(self) -> None:
         self.pending: BadGradient | None = None  # may yet be caught by a loss scaler
-        self.scaler = self.reported = False
+        self.scaler = self.reported = self.bad_loss = False
         self.vanished: dict[Site, tuple[str, Site]] = {}  # by backward line
         self.underflows: Counter[Site] = Counter()
         self.samples: Counter[Site] = Counter()
@@ -82,7 +70,7 @@ class Numbers(Rule):
             return
         backward.notes["births"] = []
         for node, edges in backward.graph.items():
-            if edges and (backward.sampled or operation(node) not in _TAME):
+            if edges and (backward.sampled or operation(node) not in TAME):
                 backward.hooks.enter_context(
                     node.register_hook(partial(self.inspect, node, backward))
                 )
@@ -97,9 +85,10 @@ class Numbers(Rule):
                         incoming = [g for g in received if g is not None]
                         if incoming and all(map(_finite, incoming)):
                             half = torch.float16 in (gradient.dtype, incoming[0].dtype)
-                            backward.notes["births"].append(
-                                (node, _only_where_zero(gradient, incoming[0]), half)
-                            )
+                            zeroed = _only_where_zero(gradient, incoming[0])
+                            first = not (half or zeroed or backward.notes["births"])
+                            earlier = earlier_cause(self.history, node) if first else None
+                            backward.notes["births"].append((node, zeroed, half, earlier))
                         break
                     if (
                         backward.sampled
@@ -120,6 +109,8 @@ class Numbers(Rule):
                 self.underflows[site] += 1
                 self.vanished[site] = found
         births = backward.notes.get("births")
+        if births == [] and not all(map(_finite, tensors_among(backward.roots))):
+            self.bad_loss = True
         if not births or self.reported:
             return
         if backward.accumulates:
@@ -128,7 +119,7 @@ class Numbers(Rule):
             grads = dict(zip(map(walk.node_of, backward.inputs), backward.results, strict=True))
         spoiled = {node for node, grad in grads.items() if grad is not None and not _finite(grad)}
         paths = walk.leading_to(backward.graph, spoiled)
-        for node, zeroed, half in births:
+        for node, zeroed, half, earlier in births:
             if node in paths:  # and was not itself masked out further up
                 users = reversed(walk.leading_to(backward.graph, {node}))
                 masks = [n for n in users if n is not node and type(n).__name__.startswith(_MASKS)]
@@ -139,8 +130,9 @@ class Numbers(Rule):
                     site,
                     bool(mask),
                     half,
-                    operation(node) in _TAME | {"Mul"},
+                    operation(node) in TAME | {"Mul"},
                     mask,
+                    earlier,
                 )
                 if not half and not self.scaler and not _has_half(backward):
                     self.report_birth()
@@ -156,6 +148,9 @@ class Numbers(Rule):
     def report_birth(self) -> None:
         if birth := self.pending:
             self.reported = True
+            if birth.earlier and not birth.masked:
+                self.report(*birth.earlier, {"reaches a gradient here": birth.backward})
+                return
             kind = MASKED if birth.masked else OVERFLOW if birth.half and birth.tame else SINGULAR
             message = f"{birth.node} turns a finite gradient into NaN or inf"
             message += ", in entries that are masked out afterwards" if birth.masked else ""
@@ -166,6 +161,8 @@ class Numbers(Rule):
         # A scaler skips a few steps while it finds its scale. It does not skip them all.
         if self.pending and not self.reported and not self.pending.half and not self.pending.tame:
             self.report_birth()
+        if self.bad_loss and not self.reported:
+            self.history.notes[_LOSS_ONLY] = None
         for site, count in self.underflows.items():
             if 2 * count > self.samples[site] and not self.scaler:
                 node, made = self.vanished[site]

@@ -9,7 +9,7 @@ from .. import sites
 from ..findings import Kind
 from ..history import Birth, Failure, Leaf, Origin, Pass, Write, origin
 from ..rule import Rule, listed
-from ..sites import Site
+from ..sites import UNKNOWN, Site
 
 NOT_IN_OPTIMIZER = Kind(
     "not-in-optimizer",
@@ -48,6 +48,8 @@ class Parameters(Rule):
         self.first_use: weakref.WeakKeyDictionary[Leaf, int] = weakref.WeakKeyDictionary()
         self.derived: weakref.WeakKeyDictionary[Leaf, Site] = weakref.WeakKeyDictionary()
         self.trained: dict[Birth, Trained] = {}
+        self.latest: Origin | None = None  # optimizer
+        self.passes = 0
         self.refused: Site | None = None
         self.missing: tuple[Site, Site] | None = None
 
@@ -55,6 +57,7 @@ class Parameters(Rule):
         if not backward.accumulates:
             self.settled.update(backward.leaves)
             return
+        self.passes += any(leaf.optimizer for leaf in backward.leaves)
         if backward.sampled:
             by_node = {node: leaf for leaf, node in backward.leaves.items()}
             for node, edges in backward.graph.items():
@@ -92,6 +95,7 @@ class Parameters(Rule):
     def optimizer_given(self, tensors: list[Tensor], site: Site) -> None:
         makers = [origin(tensor.grad_fn).site for tensor in tensors if not tensor.is_leaf]
         self.refused = makers[0] if makers else None
+        self.latest = self.history.leaf(tensors[0]).optimizer if tensors else self.latest
 
     def grad_access(self, tensor: Tensor, grad: Tensor | None, site: Site, setting: bool) -> None:
         if setting or isinstance(tensor, nn.Parameter):
@@ -124,7 +128,11 @@ class Parameters(Rule):
     def finish(self) -> None:
         groups: dict[tuple[Kind, str, Site, str], list[Leaf]] = {}
         strays = [leaf for leaf in self.strays if not leaf.optimizer and leaf not in self.settled]
-        for leaf in strays if self.trained else ():
+        if self.passes > _PATIENCE and not self.history.step:
+            self.history.notes["An optimizer's parameters got gradients, but it never stepped."] = (
+                None
+            )
+        for leaf in strays if self.trained or self.latest else ():
             if cause := self.cause(leaf, strays):
                 groups.setdefault(cause, []).append(leaf)
         for (kind, why, site, role), leaves in groups.items():
@@ -136,7 +144,8 @@ class Parameters(Rule):
     def optimizer_for(self, leaf: Leaf) -> Origin:
         if leaf.root in self.trained:
             return self.trained[leaf.root].optimizer
-        return max((t.optimizer for t in self.trained.values()), key=lambda handed: handed.tick)
+        handed = [t.optimizer for t in self.trained.values()] or [self.latest or Origin(UNKNOWN, 0)]
+        return max(handed, key=lambda given: given.tick)
 
     def cause(self, leaf: Leaf, strays: list[Leaf]) -> tuple[Kind, str, Site, str] | None:
         if leaf in self.derived:
@@ -145,7 +154,7 @@ class Parameters(Rule):
         if leaf.root.in_module and not siblings:
             return NOT_IN_OPTIMIZER, "never registered with a module", leaf.root.site, "made here"
         modules = [trained for trained in self.trained.values() if trained.is_module]
-        if leaf.parent and not modules:
+        if leaf.parent and self.trained and not modules:
             return None  # an input is being optimised through a fixed model
         if leaf.tick > optimizer.tick > 0:
             late: Birth = leaf

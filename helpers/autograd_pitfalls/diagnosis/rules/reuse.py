@@ -34,6 +34,13 @@ CARRIED = Kind(
     "`retain_graph=True` sends each pass through all earlier steps, whose weights have changed.",
     _FOLLOWS,
 )
+CAST = Kind(
+    "stale-autocast-cache",
+    "07_stale_derived_tensor",
+    "Enter `autocast` once in each step, around the forward pass and the loss only.",
+    "A higher learning rate cannot help: the forward pass never sees the updated weights.",
+    _FOLLOWS,
+)
 _VIEWS = ("View", "T", "Transpose", "Permute", "Slice", "Select", "Expand", "Squeeze", "Unsqueeze")
 
 
@@ -96,7 +103,12 @@ class Reuse(Rule):
         made, remade = self.boundary(node, backward)
         site = _handed_over(made)
         related = {"made here": made.site, "used by every step here": mark.site}
-        if remade:
+        if operation(node) == "ToCopy" and internals.autocast_is_on():
+            message = (
+                "autocast keeps its copy of each weight until it exits, so steps have no effect"
+            )
+            self.report(CAST, message, self.history.autocast, "entered here", related, node=node)
+        elif remade:
             message = "a tensor carried over from the last step still has that step's graph"
             self.report(CARRIED, message, site, "carried from here", related, node=node)
         else:

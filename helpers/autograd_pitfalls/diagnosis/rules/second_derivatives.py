@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from ...graph import internals
+from ...graph import internals, walk
 from ...graph.internals import storage_of
 from .. import sites
 from ..findings import Kind
@@ -47,6 +47,7 @@ class SecondDerivatives(Rule):
     def start(self) -> None:
         self.recording = False  # whether a pass with create_graph=True is running
         self.flaw: Flaw | None = None  # met by that pass
+        self.any_flawed = False
         # Storages that a forward computed from its inputs, unrecorded; and where it saved them.
         self.derived: weakref.WeakKeyDictionary[Any, tuple[str, Site] | None]
         self.derived = weakref.WeakKeyDictionary()
@@ -88,23 +89,32 @@ class SecondDerivatives(Rule):
                 name, decorator = function.__name__, Site(lines[0].file, lines[0].line - 1)
                 message = f"{name}.backward is differentiated, but is marked once_differentiable"
                 self.flaw = Flaw(ONCE, message, decorator, "marked here")
-        for node in backward.graph if backward.sampled else ():
-            if flawed := node.metadata.get(__name__):
-                self.differentiated(flawed, backward.mark.site)
+        if backward.sampled:
+            self.look_for_flawed_gradients(backward)
 
     def after_backward(self, backward: Pass) -> None:
         self.recording = False
         if self.flaw:
-            for node in filter(None, map(internals.grad_fn_of, backward.gradients)):
-                node.metadata[__name__] = self.flaw._replace(first_order=backward.mark.site)
+            self.any_flawed = True
+            flaw = self.flaw._replace(first_order=backward.mark.site)
+            for node in map(internals.grad_fn_of, backward.gradients):
+                if node is None:  # create_graph=True asked for a graph, and the flaw left none
+                    self.differentiated(flaw, None)
+                else:
+                    node.metadata[__name__] = flaw
 
     def failed(self, failure: Failure) -> None:
         if failure.backward and "differentiate twice" in failure.text:
-            for node in failure.backward.graph:
-                if flawed := node.metadata.get(__name__):
-                    self.differentiated(flawed, failure.site)
+            self.look_for_flawed_gradients(failure.backward)
 
-    def differentiated(self, flaw: Flaw, second: Site) -> None:
+    def look_for_flawed_gradients(self, backward: Pass) -> None:
+        """In the whole graph: a flaw may be the very reason that a part is not going to run."""
+        roots = map(walk.node_of, backward.roots if self.any_flawed else ())
+        for node in walk.in_engine_order(roots):
+            if flaw := node.metadata.get(__name__):
+                self.differentiated(flaw, backward.mark.site)
+
+    def differentiated(self, flaw: Flaw, second: Site | None) -> None:
         related = {"used here": flaw.used, "first derivative here": flaw.first_order}
         related["second derivative here"] = second
         self.report(flaw.kind, flaw.message, flaw.culprit, flaw.role, related)
