@@ -14,10 +14,11 @@ BEYOND_IT = {
     "curvature_probe",  # a hook that only watches looks the same whether or not it means to
     "film_rating_factors",  # it names the backward, not the line that should have cleared .grad
     "vocabulary_extension",  # it names where the late layer was made, not the call that led there
+    "pendulum_rollout_policy",  # one of several routes is cut, which looks like a stop-gradient
+    "river_gauge_lstm",  # it names where the state was made, not the store that kept it
+    "turbine_staging_buffer",  # NumPy writes to an array that torch.from_numpy shares
 }
-if (
-    torch.__version__ >= "2.14"
-):  # by 2.16 clamp passes on zero at its limits, so this one is healthy
+if torch.__version__ >= "2.14":  # by 2.16 clamp passes on zero at its limits, so this is healthy
     BEYOND_IT.add("gaze_direction_error")
 
 

@@ -347,3 +347,9 @@ def test_an_exercise_does_not_show_its_tempting_fixes_to_a_diagnosis():
     with diagnose() as report:
         assert task.check(lambda: None).reason == "Wrong."
     assert blamed(report) == []
+
+
+def test_a_dry_run_with_no_values_is_no_fault():
+    with diagnose() as report:
+        torch.ones(2, device="meta", requires_grad=True).exp().sum().backward()
+    assert repr(report) == "No findings in 1 backward pass."

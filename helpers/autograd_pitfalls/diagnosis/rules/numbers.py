@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -109,8 +110,9 @@ class Numbers(Rule):
                 self.underflows[site] += 1
                 self.vanished[site] = found
         births = backward.notes.get("births")
-        if births == [] and not all(map(_finite, tensors_among(backward.roots))):
-            self.bad_loss = True
+        if births == []:
+            with suppress(RuntimeError):  # meta tensors, and a compiler's fake ones, have no values
+                self.bad_loss |= not all(map(_finite, tensors_among(backward.roots)))
         if not births or self.reported:
             return
         if backward.accumulates:
