@@ -215,6 +215,9 @@ class History:
     def passes_running(self) -> int:
         return len(passes)
 
+    def remark(self, sentence: str) -> None:
+        self.notes[sentence] = None
+
     def next_round(self) -> None:
         self.step += 1
         self.round = Round()

@@ -176,7 +176,7 @@ class Probes:
         return original(mode)
 
     def _compile(self, original: Original, *args: Any, **kwargs: Any) -> Any:
-        self.history.notes["The inside of compiled regions was not recorded."] = None
+        self.history.remark("The inside of compiled regions was not recorded.")
         self.recorder.emit("compiled", sites.here())
         return original(*args, **kwargs)
 
@@ -221,7 +221,7 @@ class Probes:
         if self.history.optimizer_steps == self.step_limit and not self._steps:
             raise StepLimit
         if self.step_limit and self.history.optimizer_steps > self.step_limit:
-            self.history.notes["The program caught the stop from --steps, and went on."] = None
+            self.history.remark("The program caught the stop from --steps, and went on.")
 
     def _stepping(self, optimizer: Optimizer) -> None:
         with self.recorder.guarded():

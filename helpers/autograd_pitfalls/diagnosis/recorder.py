@@ -71,7 +71,7 @@ class Recorder(TorchFunctionMode):
             return False
         if threading.get_ident() == self._thread or self.history.passes_running:
             return True
-        self.history.notes["What other threads did was not recorded."] = None
+        self.history.remark("What other threads did was not recorded.")
         return False
 
     def add(self, kind: type[SomeRule]) -> SomeRule:

@@ -220,7 +220,7 @@ class Cuts(Rule):
             leaf.name: leaf.tick for leaf in self.reached if leaf.parent and not leaf.optimizer
         }
         starved = [x for x in self.starved if noteworthy(x) and newer.get(x.name, 0) <= x.tick]
-        if self.starved and not self.fed_lines and not self.last_pass:
+        if max(self.starved.values(), default=0) > 1 and not (self.fed_lines or self.last_pass):
             message = "the optimizer steps, but no backward pass has filled in any `.grad`"
             self.report(NO_BACKWARD, message, self.last_step, "stepped here")
         else:

@@ -102,11 +102,11 @@ class ModuleHooks(Rule):
     def finish(self) -> None:
         """No run shows whether a hook that only watches was meant to see the second pass."""
         for fate, birth in () if self.corrupting else self.second_passes.items():
-            self.history.notes[
+            self.history.remark(
                 f"The backward hook of {birth.name} {fate} in the pass that took a second "
                 "derivative, and returned no changed gradient. If it records gradients, see "
                 f"{TWICE.lesson}."
-            ] = None
+            )
 
 
 def _differ(sent: Sequence[Any], received: Sequence[Any]) -> bool:

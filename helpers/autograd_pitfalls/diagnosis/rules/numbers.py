@@ -164,7 +164,7 @@ class Numbers(Rule):
         if self.pending and not self.reported and not self.pending.half and not self.pending.tame:
             self.report_birth()
         if self.bad_loss and not self.reported:
-            self.history.notes[_LOSS_ONLY] = None
+            self.history.remark(_LOSS_ONLY)
         for site, count in self.underflows.items():
             if 2 * count > self.samples[site] and not self.scaler:
                 node, made = self.vanished[site]

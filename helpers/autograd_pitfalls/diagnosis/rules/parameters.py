@@ -129,9 +129,7 @@ class Parameters(Rule):
         groups: dict[tuple[Kind, str, Site, str], list[Leaf]] = {}
         strays = [leaf for leaf in self.strays if not leaf.optimizer and leaf not in self.settled]
         if self.passes > _PATIENCE and not self.history.step:
-            self.history.notes["An optimizer's parameters got gradients, but it never stepped."] = (
-                None
-            )
+            self.history.remark("An optimizer's parameters got gradients, but it never stepped.")
         for leaf in strays if self.trained or self.latest else ():
             if cause := self.cause(leaf, strays):
                 groups.setdefault(cause, []).append(leaf)
