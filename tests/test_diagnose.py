@@ -19,6 +19,7 @@ from autograd_pitfalls import course, diagnose
 from autograd_pitfalls.diagnosis import rules
 from autograd_pitfalls.diagnosis.findings import Kind
 from autograd_pitfalls.diagnosis.rule import all_rules
+from autograd_pitfalls.diagnosis.rules import numbers
 from autograd_pitfalls.diagnosis.rules.cuts import Cuts
 
 
@@ -81,7 +82,7 @@ def test_pytorchs_own_module_samples_are_bit_identical(mode, device):
                 actual = run(info, sample)
             assert_close(actual, expected, rtol=0, atol=0, equal_nan=True, msg=info.name)
             nan_loss = report.passes and any(t.isnan().any() for t in actual[0])
-            assert [n for n in report.notes if not (nan_loss and "NaN" in n)] == [], info.name
+            assert not report.notes or nan_loss and report.notes == [numbers._LOSS_ONLY], info.name
             compared += 1
     assert compared > 700  # the oldest supported torch has about 800
 
@@ -142,7 +143,7 @@ def test_everything_is_put_back(program):
         owners = [torch, torch.autograd, torch.utils, torch.autograd.Function, nn.Module]
         owners += [nn.Parameter, torch.optim.Optimizer, torch.autograd.function.BackwardCFunction]
         owners += [*torch.autograd.Function.__bases__, torch.utils.hooks.BackwardHook]
-        owners += [nn.parallel.DistributedDataParallel]
+        owners += [nn.parallel.DistributedDataParallel, torch.autocast]
         return (
             [dict(vars(owner)) for owner in owners],
             len(optimizer_hooks._global_optimizer_pre_hooks),

@@ -105,9 +105,9 @@ def test_a_fresh_run_shows_what_is_stored_and_its_widgets_hold(path, device):
 
 @each_lesson
 def test_it_runs_with_other_random_numbers_and_on_a_second_device(path):
-    device = "cpu" if path.stem in NOT_ON_LAZY else "lazy"
+    device = "cpu" if path.stem in NOT_ON_LAZY else "lazy:0"
     notebook = run_and_audit(path, device, first=OTHER_STREAM)
-    assert f" on {device}" in notebook.cells[1].outputs[0].text
+    assert notebook.cells[1].outputs[0].text.endswith(f"on {device}\n")
 
 
 @each_lesson
