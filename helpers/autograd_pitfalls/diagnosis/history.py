@@ -118,6 +118,7 @@ class Pass:
     roots: list[Any]
     inputs: list[Any]
     accumulates: bool  # backward(), as opposed to autograd.grad()
+    whole: Graph  # everything behind the roots
     graph: Graph  # the nodes that will run, in order
     earlier: dict[GradFn, Mark]  # those that have run before
     leaves: dict[Leaf, GradFn]  # with their AccumulateGrad

@@ -257,7 +257,7 @@ class Recorder(TorchFunctionMode):
         step = self.history.step
         mark = Mark(site, sites.stack(), next(clock), step, bool(retain_graph), create_graph)
         ends = (list(roots), list(inputs or ()))
-        return Pass(mark, *ends, accumulate_grad, graph, earlier, leaves, sampled, nested)
+        return Pass(mark, *ends, accumulate_grad, whole, graph, earlier, leaves, sampled, nested)
 
     def _conclude(self, backward: Pass) -> None:
         mark = backward.mark

@@ -36,6 +36,7 @@ TAME = frozenset(
     UnsafeView ReshapeAlias Expand Select Slice Split Unbind Squeeze Unsqueeze Clone Index ToCopy
     NativeLayerNorm NativeBatchNorm NativeDropout NllLoss""".split()  # noqa: SIM905
 )
+ONLY_OVERFLOWS = TAME | {"Mul"}
 _HUGE = 1e6  # for a trained weight
 
 
@@ -68,7 +69,7 @@ def earlier_cause(history: History, node: GradFn) -> Cause | None:
         message = f"{history.name_of(tensor)} already holds NaN when it is used"
         return Cause(IN_DATA, message, origin(user).site, "used here")
     for suspect in walk.in_engine_order([internals.grad_fn_of(tensor) or user]):
-        if operation(suspect) not in TAME | {"Mul"}:
+        if operation(suspect) not in ONLY_OVERFLOWS:
             message = f"the forward pass makes a NaN, most likely in {operation(suspect)}"
             return Cause(SINGULAR, message, origin(suspect).site, "born here")
     return None

@@ -107,10 +107,10 @@ class Accumulation(Rule):
 
     def write(self, tensor: Tensor, write: Write) -> None:
         memory = self.history.memory(tensor)
-        for leaf in filter(self.accounts.__contains__, memory.grads_under(tensor)):
-            grad = self.accounts[leaf]
-            if write.how in _CLEARS or grad.applied or not grad.deliveries:
-                self.cleared(leaf, grad, write.site, dropped=write.how in _CLEARS)
+        for leaf in memory.grads_under(tensor):
+            account = self.accounts.get(leaf)
+            if account and (write.how in _CLEARS or account.applied or not account.deliveries):
+                self.cleared(leaf, account, write.site, dropped=write.how in _CLEARS)
         if memory.leaf and not memory.leaf.optimizer:
             account = self.accounts.get(memory.leaf)
             if account and account.read_at:  # an update written by hand

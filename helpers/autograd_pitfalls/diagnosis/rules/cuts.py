@@ -216,10 +216,10 @@ class Cuts(Rule):
             )
 
         # Parameters that the model has swapped for new ones are another rule's business.
-        newer = {
-            leaf.name: leaf.tick for leaf in self.reached if leaf.parent and not leaf.optimizer
-        }
-        starved = [x for x in self.starved if noteworthy(x) and newer.get(x.name, 0) <= x.tick]
+        newer = {(x.root, x.name): x.tick for x in self.reached if x.parent and not x.optimizer}
+        starved = [
+            x for x in self.starved if noteworthy(x) and newer.get((x.root, x.name), 0) <= x.tick
+        ]
         if max(self.starved.values(), default=0) > 1 and not (self.fed_lines or self.last_pass):
             message = "the optimizer steps, but no backward pass has filled in any `.grad`"
             self.report(NO_BACKWARD, message, self.last_step, "stepped here")
@@ -248,9 +248,8 @@ class Cuts(Rule):
                 self.report(kind, message, cause, "made here", {"raised here": site}, group)
 
     def report_not_in_graph(self, backward: Pass, site: Site) -> None:
-        whole = walk.in_engine_order(map(walk.node_of, backward.roots))
         for tensor in backward.inputs:
-            if not isinstance(tensor, Tensor) or walk.node_of(tensor) in whole:
+            if not isinstance(tensor, Tensor) or walk.node_of(tensor) in backward.whole:
                 continue
             message, where = "the output was not computed from the tensor asked about", site
             if tensor.grad_fn is not None:

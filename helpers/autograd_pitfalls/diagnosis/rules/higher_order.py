@@ -61,13 +61,12 @@ class HigherOrder(Rule):
         elif missing := re.search(r"derivative for '?(?:aten::)?(\w+)'? is not implemented", text):
             wanted = missing[1].replace("_", "").replace("backward", "").lower()
             names = [name for name in self.differentiated if name and wanted.startswith(name)]
+            message = f"PyTorch has no derivative for {missing[1]}"
             if not self.differentiated and failure.backward:
                 node = next(n for n in failure.backward.graph if operation(n) == "NotImplemented")
-                message = f"PyTorch has no derivative for {missing[1]}"
                 self.report(NO_SLOPE, message, origin(node).site, "used here", related, node=node)
             elif names:
                 site = self.differentiated[max(names, key=len)]
-                message = f"PyTorch has no derivative for {missing[1]}"
                 self.report(NO_SECOND_DERIVATIVE, message, site, "used here", related)
         elif re.search("setup_context|vmap support|must implement the jvp", text) and self.refused:
             if lines := sites.of_function(self.refused.forward):

@@ -16,7 +16,7 @@ from ..findings import Kind
 from ..history import Call, Leaf, Pass, operation, origin, tensors_among
 from ..rule import Rule
 from ..sites import Site
-from ._bad_values import CLEANING, SINGULAR, TAME, Cause, earlier_cause
+from ._bad_values import CLEANING, ONLY_OVERFLOWS, SINGULAR, TAME, Cause, earlier_cause
 
 MASKED = Kind(
     "nan-behind-mask",
@@ -132,7 +132,7 @@ class Numbers(Rule):
                     site,
                     bool(mask),
                     half,
-                    operation(node) in TAME | {"Mul"},
+                    operation(node) in ONLY_OVERFLOWS,
                     mask,
                     earlier,
                 )

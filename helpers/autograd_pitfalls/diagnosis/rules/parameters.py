@@ -48,7 +48,7 @@ class Parameters(Rule):
         self.first_use: weakref.WeakKeyDictionary[Leaf, int] = weakref.WeakKeyDictionary()
         self.derived: weakref.WeakKeyDictionary[Leaf, Site] = weakref.WeakKeyDictionary()
         self.trained: dict[Birth, Trained] = {}
-        self.latest: Origin | None = None  # optimizer
+        self.latest = Origin(UNKNOWN, 0)  # where an optimizer was last given parameters
         self.passes = 0
         self.refused: Site | None = None
         self.missing: tuple[Site, Site] | None = None
@@ -95,7 +95,8 @@ class Parameters(Rule):
     def optimizer_given(self, tensors: list[Tensor], site: Site) -> None:
         makers = [origin(tensor.grad_fn).site for tensor in tensors if not tensor.is_leaf]
         self.refused = makers[0] if makers else None
-        self.latest = self.history.leaf(tensors[0]).optimizer if tensors else self.latest
+        if tensors and (handed := self.history.leaf(tensors[0]).optimizer):
+            self.latest = handed
 
     def grad_access(self, tensor: Tensor, grad: Tensor | None, site: Site, setting: bool) -> None:
         if setting or isinstance(tensor, nn.Parameter):
@@ -130,7 +131,7 @@ class Parameters(Rule):
         strays = [leaf for leaf in self.strays if not leaf.optimizer and leaf not in self.settled]
         if self.passes > _PATIENCE and not self.history.step:
             self.history.remark("An optimizer's parameters got gradients, but it never stepped.")
-        for leaf in strays if self.trained or self.latest else ():
+        for leaf in strays if self.trained or self.latest.tick else ():
             if cause := self.cause(leaf, strays):
                 groups.setdefault(cause, []).append(leaf)
         for (kind, why, site, role), leaves in groups.items():
@@ -142,8 +143,8 @@ class Parameters(Rule):
     def optimizer_for(self, leaf: Leaf) -> Origin:
         if leaf.root in self.trained:
             return self.trained[leaf.root].optimizer
-        handed = [t.optimizer for t in self.trained.values()] or [self.latest or Origin(UNKNOWN, 0)]
-        return max(handed, key=lambda given: given.tick)
+        handed = (t.optimizer for t in self.trained.values())
+        return max(handed, key=lambda given: given.tick, default=self.latest)
 
     def cause(self, leaf: Leaf, strays: list[Leaf]) -> tuple[Kind, str, Site, str] | None:
         if leaf in self.derived:

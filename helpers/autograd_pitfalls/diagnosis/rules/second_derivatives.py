@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from ...graph import internals, walk
+from ...graph import internals
 from ...graph.internals import storage_of
 from .. import sites
 from ..findings import Kind
@@ -47,7 +47,6 @@ class SecondDerivatives(Rule):
     def start(self) -> None:
         self.recording = False  # whether a pass with create_graph=True is running
         self.flaw: Flaw | None = None  # met by that pass
-        self.any_flawed = False
         # Storages that a forward computed from its inputs, unrecorded; and where it saved them.
         self.derived: weakref.WeakKeyDictionary[Any, tuple[str, Site] | None]
         self.derived = weakref.WeakKeyDictionary()
@@ -65,7 +64,7 @@ class SecondDerivatives(Rule):
                 for storage in map(storage_of, results):
                     if storage is not None:
                         self.derived.setdefault(storage, None)
-        elif results and self.recording and self.history.passes_running:
+        elif results and self.history.passes_running:
             for tensor in filter(self.is_derived, call.inputs):
                 if not tensor.requires_grad and (saved := self.derived[storage_of(tensor)]):
                     message = (
@@ -95,7 +94,6 @@ class SecondDerivatives(Rule):
     def after_backward(self, backward: Pass) -> None:
         self.recording = False
         if self.flaw:
-            self.any_flawed = True
             flaw = self.flaw._replace(first_order=backward.mark.site)
             for node in map(internals.grad_fn_of, backward.gradients):
                 if node is None:  # create_graph=True asked for a graph, and the flaw left none
@@ -109,8 +107,7 @@ class SecondDerivatives(Rule):
 
     def look_for_flawed_gradients(self, backward: Pass) -> None:
         """In the whole graph: a flaw may be the very reason that a part is not going to run."""
-        roots = map(walk.node_of, backward.roots if self.any_flawed else ())
-        for node in walk.in_engine_order(roots):
+        for node in backward.whole:
             if flaw := node.metadata.get(__name__):
                 self.differentiated(flaw, backward.mark.site)
 
