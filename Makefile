@@ -15,6 +15,8 @@ ifneq ($(DEVICE),)
 export AUTOGRAD_PITFALLS_DEVICE := $(DEVICE)
 endif
 export PATH := $(BIN):$(PATH)
+# Container images often set it, and then every kernel compiles the package anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: lab test site site-test hosted frameworks lint outputs tables bench matrix history resolve
 

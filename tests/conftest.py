@@ -9,6 +9,11 @@ import on_mock
 from autograd_pitfalls import setup
 
 
+def pytest_collection_finish():
+    gc.collect()
+    gc.freeze()  # or each full collection in a test would walk all that the test files import
+
+
 @pytest.fixture(autouse=True)
 def device(request):
     with contextlib.redirect_stdout(io.StringIO()):

@@ -1,13 +1,17 @@
-"""Run cells or tests in a new process that has already imported what is slow to import."""
+"""Run cells, tests or the command in a new process that has the slow imports behind it."""
 
 import faulthandler
 import gc
 import io
 import multiprocessing
 import os
+import runpy
 import sys
+import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import redirect_stdout
+from pathlib import Path
+from subprocess import CompletedProcess
 
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
@@ -35,6 +39,19 @@ def run_tests(arguments, folder, environment):
     return _call(_tests, arguments, folder, environment)
 
 
+def run_module(arguments, folder):
+    """As `subprocess.run` would run `python -m`, with its output captured as text."""
+    with tempfile.TemporaryDirectory() as scratch:
+        streams = [Path(scratch, name) for name in ("stdout", "stderr")]
+        child = _context.Process(
+            target=_module, args=(arguments, folder, dict(os.environ), streams)
+        )
+        child.start()
+        child.join(SECONDS)
+        child.kill()
+        return CompletedProcess(arguments, child.exitcode, *map(Path.read_text, streams))
+
+
 def process(environment, folder="."):
     """An executor with one such process."""
     return ProcessPoolExecutor(1, _context, _start, (folder, dict(environment)))
@@ -59,6 +76,14 @@ def _start(folder, environment):
     if "MOCK_LIBRARY" in environment and not hasattr(torch, "mock"):
         sys.path[:0] = environment["PYTHONPATH"].split(os.pathsep)
         torch._import_device_backends()  # as `import torch` would have, with these variables
+
+
+def _module(arguments, folder, environment, streams):
+    for descriptor, path in enumerate(streams, 1):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT), descriptor)
+    _start(folder, environment)
+    sys.argv[:], sys.path[0] = arguments, os.getcwd()
+    runpy.run_module(arguments[0], run_name="__main__", alter_sys=True)
 
 
 def _captured(job, argument):

@@ -12,6 +12,7 @@ import textwrap
 import nbformat
 import pytest
 
+import forked
 from autograd_pitfalls import cli, course
 from autograd_pitfalls.course import symptoms
 
@@ -37,8 +38,13 @@ DIAGNOSE = [sys.executable, "-m", "autograd_pitfalls", "diagnose", "--json", "ou
 
 @pytest.fixture
 def run(tmp_path):
-    def run(*arguments):
-        done = subprocess.run([*DIAGNOSE, *arguments], cwd=tmp_path, capture_output=True, text=True)
+    def run(*arguments, cold=False):
+        """`cold` is in a new Python, for what depends on how one starts or ends."""
+        command = [*DIAGNOSE, *arguments]
+        if cold:
+            done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        else:
+            done = forked.run_module(command[2:], tmp_path)
         saved = tmp_path / "out.json"
         done.json = json.loads(saved.read_text()) if saved.exists() else {}
         done.findings = done.json.get("findings")
@@ -76,7 +82,7 @@ def test_a_script_sees_what_python_would_show_it(run, tmp_path):
         "os.chdir('src'); sys.exit(0)"
     )
     arguments = ["src/show.py", "--json", "a b", "-m", "--", "--steps", "-h"]
-    done = run(*arguments)
+    done = run(*arguments, cold=True)
     plain = subprocess.check_output([sys.executable, *arguments], cwd=tmp_path, text=True)
     assert (done.returncode, done.stdout, done.findings) == (0, plain, [])
 
@@ -84,14 +90,15 @@ def test_a_script_sees_what_python_would_show_it(run, tmp_path):
 def test_a_module_is_run_by_name(run, tmp_path):
     (tmp_path / "project").mkdir()
     (tmp_path / "project/train.py").write_text(BROKEN, encoding="utf-8")
-    assert run("-m", "project.train").findings[0]["culprit"]["line"] == 3
+    assert run("-m", "project.train", cold=True).findings[0]["culprit"]["line"] == 3
 
 
 def test_a_notebook_is_run_cell_by_cell(run, tmp_path):
     sources = ["%matplotlib inline\nimport torch", "\n" + BROKEN]
     cells = [nbformat.v4.new_markdown_cell("#"), *map(nbformat.v4.new_code_cell, sources)]
     nbformat.write(nbformat.v4.new_notebook(cells=cells), tmp_path / "mine.IPYNB")
-    assert run("mine.IPYNB").findings[0]["culprit"] == {"file": "mine.IPYNB", "cell": 3, "line": 4}
+    (finding,) = run("mine.IPYNB", cold=True).findings
+    assert finding["culprit"] == {"file": "mine.IPYNB", "cell": 3, "line": 4}
 
 
 def test_steps_stops_a_run_that_catches_exceptions(run, tmp_path):
@@ -249,7 +256,7 @@ def test_ignore_silences_a_kind_and_the_json_counts_it(run, tmp_path):
 )
 def test_the_report_survives_what_the_program_does_to_its_streams(run, tmp_path, ending):
     (tmp_path / "train.py").write_text(f"{SHORT}import os, sys\n{ending}\n{{}}['lr']")
-    done = run("train.py")
+    done = run("train.py", cold=True)
     assert done.findings[0]["kind"] == "never-zeroed" and "never-zeroed" in done.stderr
     assert done.returncode == 3 and "KeyError: 'lr'" in done.stderr
     assert "KeyError, which no finding here explains. It may still follow" in done.stderr
@@ -267,7 +274,7 @@ except BaseException:
     print("went on")
 """
     (tmp_path / "train.py").write_text(SHORT + ending)
-    done = run("train.py")
+    done = run("train.py", cold=True)
     assert (done.returncode, done.stdout) == (-signal.SIGTERM, "-15\n")
     assert done.findings[0]["kind"] == "never-zeroed" and done.stderr.count("Terminated") == 1
 

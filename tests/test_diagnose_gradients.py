@@ -4,7 +4,6 @@ import inspect
 import math
 import random
 import re
-import subprocess
 import sys
 from pathlib import Path
 
@@ -15,6 +14,7 @@ import torch.nn.functional as F
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
+import forked
 from autograd_pitfalls import check_gradients, diagnose
 
 FAULTY, HEALTHY = [], []
@@ -557,8 +557,7 @@ def test_the_manuals_tests_pass_or_fail_with_the_report(faulty, tmp_path):
     blanks = (".detach()", "") if faulty else ("", "optimizer.zero_grad()")
     (tmp_path / "project.py").write_text(PROJECT.format(cut=blanks[0], clear=blanks[1]))
     (tmp_path / "test_project.py").write_text(snippet)
-    command = [sys.executable, "-m", "pytest", "-q"]
-    printed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
+    printed = forked.run_module(["pytest", "-q"], tmp_path).stdout
     assert ("2 failed" if faulty else "2 passed") in printed, printed
     for part in (
         "Error: cut-graph: ",

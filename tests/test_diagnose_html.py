@@ -7,13 +7,12 @@ import json
 import os
 import re
 import signal
-import subprocess
-import sys
 
 import pytest
 import torch
 from torch import nn
 
+import forked
 from autograd_pitfalls import diagnose
 from autograd_pitfalls.pictures.page import inert
 
@@ -56,9 +55,8 @@ def graph_in(page):
 def run(tmp_path):
     def run(source, *arguments, name="train.py"):
         (tmp_path / name).write_text(source)
-        command = [sys.executable, "-m", "autograd_pitfalls", "diagnose"]
-        command += [*(arguments or ["--html", "out.html"]), name]
-        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        command = ["autograd_pitfalls", "diagnose", *(arguments or ["--html", "out.html"]), name]
+        done = forked.run_module(command, tmp_path)
         saved = tmp_path / "out.html"
         done.page = saved.read_text("utf-8") if saved.is_file() else None
         return done

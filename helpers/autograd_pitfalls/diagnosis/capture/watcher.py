@@ -6,6 +6,7 @@ node or event beyond the call in which it got them.
 
 import pkgutil
 from collections.abc import Collection, Iterable
+from functools import cache
 from importlib import import_module
 from typing import Any, ClassVar
 
@@ -88,6 +89,7 @@ class Watcher:
         """The rules are about to read the facts. The run may go on afterwards, or may be over."""
 
 
+@cache
 def all_watchers() -> list[type[Watcher]]:
     found: list[type[Watcher]] = []
     for folder in ("capture", "checks"):
