@@ -70,7 +70,7 @@ def test_pytorchs_own_module_samples_are_bit_identical(mode):
         return outputs, [p.grad for p in module.parameters()], torch.get_rng_state()
 
     compared = 0
-    for info in module_db:
+    for info in (i for i in module_db if mode != "eval" or i.train_and_eval_differ):
         options = {"device": "cpu", "dtype": torch.float32, "requires_grad": mode != "no_grad"}
         for sample in info.module_inputs_func(info, **options, training=mode == "train"):
             try:
@@ -83,7 +83,7 @@ def test_pytorchs_own_module_samples_are_bit_identical(mode):
             nan_loss = report.passes and any(t.isnan().any() for t in actual[0])
             assert all(nan_loss and "NaN" in note for note in report.notes), info.name
             compared += 1
-    assert compared > 700  # the oldest supported torch has about 800
+    assert compared > (50 if mode == "eval" else 700)  # the oldest torch has about 800 in all
 
 
 def test_the_exception_is_the_same_with_the_diagnosis_as_a_note():
@@ -158,7 +158,9 @@ def test_everything_is_put_back(program):
     assert state() == before
 
 
-@pytest.mark.parametrize("part", ["any_call", "before_backward", "step", "flush", "a rule"])
+@pytest.mark.parametrize(
+    "part", ["any_call", "before_backward", "before_sample", "step", "flush", "a rule"]
+)
 def test_a_fault_in_the_diagnoser_does_not_break_the_run(monkeypatch, part):
     def broken(*_):
         return 1 / 0

@@ -82,6 +82,7 @@ class Leaf(Birth):
     first_use: int = 0  # the tick of its first node in a graph that was backpropagated
     derived_at: Site | None = None  # where a result of it was made that outlived a step
     reached: bool = False  # by a backward pass
+    heard: bool = False  # and one gave it a gradient that was not next to zero
     differentiated: bool = False  # by `autograd.grad`, before any optimizer stepped
     successor: bool = False  # an update by hand made it, to take another's place
 

@@ -264,6 +264,18 @@ def saved_slots(node: GradFn) -> list[Slot]:
     return slots
 
 
+def saved_values(node: GradFn) -> list[tuple[str, torch.Tensor]]:
+    """The tensors in a built-in node's `saved_slots`, without the cost of asking their state."""
+    kind: type = type(node)
+    found = []
+    for attribute, _, name in _slot_attributes(kind):
+        if type(raw := getattr(node, attribute)) is tuple:
+            found += [(f"{name}[{position}]", item) for position, item in enumerate(raw)]
+        else:
+            found.append((name, raw))
+    return [(name, t) for name, raw in found if not raw.unpack_hook and (t := raw.data) is not None]
+
+
 @lru_cache(maxsize=2048)
 def _slot_attributes(kind: type) -> list[tuple[str, str, str]]:
     names = [attribute[len(_RAW) :] for attribute in dir(kind) if attribute.startswith(_RAW)]

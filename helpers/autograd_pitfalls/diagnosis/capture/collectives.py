@@ -81,8 +81,8 @@ class Collectives(Watcher):
             else:
                 node.metadata[__name__] = sent
 
-    def before_backward(self, backward: Pass) -> None:
-        if not (self.any_sent and backward.sampled):
+    def before_sample(self, backward: Pass) -> None:
+        if not self.any_sent:
             return
         self.note_whole_loss(backward)
         for node, edges in backward.graph.items():

@@ -72,9 +72,9 @@ class Compiled(Watcher):
     def unseen(self, name: str, what: str) -> None:
         self.history.remark(f"The inside of `{name}` was not recorded: it is {what}.")
 
-    def after_backward(self, backward: Pass) -> None:
+    def after_sample(self, backward: Pass) -> None:
         """A gradient with a graph remembers a region that it came through."""
-        if backward.sampled and backward.mark.create_graph:
+        if backward.mark.create_graph:
             regions = list(filter(None, map(_region, backward.nodes)))
             for node in filter(
                 None, map(internals.grad_fn_of, backward.gradients if regions else ())

@@ -6,6 +6,7 @@ read tells whether all is well, and only if it is not does anyone look at them.
 
 import math
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import cached_property, lru_cache, partial
 from itertools import compress, islice
 from typing import NamedTuple
@@ -72,10 +73,10 @@ class Flows:
     def _ran(self, node: GradFn, sent: Gradients, received: Gradients) -> None:
         try:
             with internals.hidden_from_modes():
-                slots = [] if internals.function_of(node) else internals.saved_slots(node)
+                slots = [] if internals.function_of(node) else internals.saved_values(node)
                 saved = []
-                for name, _, tensor, _ in slots:
-                    if tensor is not None and (values := self._keep(tensor)) is not None:
+                for name, tensor in slots:
+                    if (values := self._keep(tensor)) is not None:
                         maker = node if name.startswith("result") else tensor.grad_fn
                         constant, whole = (
                             not (maker or tensor.requires_grad),
@@ -227,9 +228,11 @@ def _extremes(tensor: Tensor) -> tuple[Tensor, ...]:
 
 def _read(numbers: list[Tensor]) -> list[float]:
     """One read for each device. A Python number in a formula is saved as a tensor on the CPU."""
-    devices = [number.device for number in numbers]
-    values = {}
     with hidden_from_dispatch():
+        if len(set(map(Tensor.get_device, numbers))) == 1:
+            with suppress(RuntimeError):  # devices of two kinds may share a number
+                return torch.stack(numbers).tolist()
+        devices, values = [number.device for number in numbers], {}
         for device in set(devices):
             there = list(compress(numbers, map(device.__eq__, devices)))
             values[device] = iter(torch.stack(there).tolist())

@@ -35,8 +35,8 @@ class Functions(Watcher):
         found = [(n, f, sites.of_function(f.backward)) for n, f in functions if f]
         return [(node, function, lines) for node, function, lines in found if lines]
 
-    def before_backward(self, backward: Pass) -> None:
-        for node, function, _ in self.custom_nodes(backward) if backward.sampled else ():
+    def before_sample(self, backward: Pass) -> None:
+        for node, function, _ in self.custom_nodes(backward):
             self.check_ctx(node, function)
             if private.APPLY_IS_IN_C and function not in self.applied:
                 self.history.remark(

@@ -53,8 +53,8 @@ class HiddenWrites(Watcher):
                     sites.callers(),
                 )
 
-    def before_backward(self, backward: Pass) -> None:
-        if not backward.sampled or backward.nested:
+    def before_sample(self, backward: Pass) -> None:
+        if backward.nested:
             return
         if sites.within("torch.autograd.gradcheck"):  # it nudges its inputs, and puts them back
             return
@@ -125,8 +125,8 @@ class UnrecordedWrites(Watcher):
         elif (storage := storage_of(tensor)) is not None and storage in self.aliased:
             self.aliased[storage][1][:] = [write]
 
-    def before_backward(self, backward: Pass) -> None:
-        if not backward.sampled or backward.nested:
+    def before_sample(self, backward: Pass) -> None:
+        if backward.nested:
             return
         for user, edges in backward.graph.items():
             for node in (target for target, _ in edges if target is not None):

@@ -19,9 +19,9 @@ class HigherOrder(Watcher):
     def function_applied(self, function: Any, args: tuple[Any, ...], result: Any) -> None:
         self.raised_in = function if isinstance(result, Exception) else None
 
-    def after_backward(self, backward: Pass) -> None:
+    def after_sample(self, backward: Pass) -> None:
         """A gradient with a graph remembers the operations that it is the derivative of."""
-        if backward.sampled and backward.mark.create_graph:
+        if backward.mark.create_graph:
             lines = {operation(node).lower(): origin(node).site for node in backward.graph}
             for node in filter(None, map(internals.grad_fn_of, backward.gradients)):
                 node.metadata[__name__] = lines

@@ -212,6 +212,22 @@ def tensors_among(values: Any) -> list[Tensor]:
     return found
 
 
+class Guard:
+    """Our own work, which other modes do not see and whose faults the program does not feel."""
+
+    def __init__(self, faults: dict[str, str]) -> None:
+        self.faults, self.hidden = faults, internals.hidden_from_modes()
+
+    def __enter__(self) -> None:
+        self.hidden.__enter__()
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> bool:
+        self.hidden.__exit__(None, None, None)
+        if isinstance(error, Exception):
+            self.faults.setdefault("recorder", repr(error))
+        return isinstance(error, Exception)
+
+
 class History:
     def __init__(self) -> None:
         self.run = Run()
@@ -226,7 +242,7 @@ class History:
         self._bearing_on: tuple[Failure, list[Fact]] | None = None
         self.modules: weakref.WeakKeyDictionary[Any, Birth] = weakref.WeakKeyDictionary()
         self.leaves: dict[int, tuple[weakref.ref[Tensor], Leaf]] = {}
-        self._storages: weakref.WeakKeyDictionary[Any, Memory] = weakref.WeakKeyDictionary()
+        self._storages: dict[int, tuple[weakref.ref[Any], Memory]] = {}
 
     @property
     def passes_running(self) -> int:
@@ -256,14 +272,8 @@ class History:
         """Say what could not be seen."""
         self.run.unseen[sentence] = None
 
-    @contextmanager
-    def guarded(self) -> Iterator[None]:
-        """Our own work, which other modes do not see and whose faults the program does not feel."""
-        try:
-            with internals.hidden_from_modes():
-                yield
-        except Exception as error:
-            self.faults.setdefault("recorder", repr(error))
+    def guarded(self) -> Guard:
+        return Guard(self.faults)
 
     def parameters_updated(self) -> None:
         if not self.updated:
@@ -301,12 +311,14 @@ class History:
     def memory(self, tensor: Tensor) -> Memory:
         if (storage := storage_of(tensor)) is None:
             return Memory()
-        return self._storages.get(storage) or self._storages.setdefault(storage, Memory())
+        key, table = id(storage), self._storages
+        if key not in table:
+            table[key] = weakref.ref(storage, lambda _: table.pop(key, None)), Memory()
+        return table[key][1]
 
     def writes_after(self, tensor: Tensor, tick: int) -> list[Write]:
-        storage = storage_of(tensor)
-        memory = None if storage is None else self._storages.get(storage)
-        return [write for write in memory.writes if write.tick > tick] if memory else []
+        known = self._storages.get(id(storage_of(tensor)))
+        return [write for write in known[1].writes if write.tick > tick] if known else []
 
     def note_write(self, tensor: Tensor, write: Write) -> Memory:
         memory = self.memory(tensor)

@@ -9,9 +9,9 @@ from .watcher import Watcher
 
 
 class Layers(Watcher):
-    def before_backward(self, backward: Pass) -> None:
+    def before_sample(self, backward: Pass) -> None:
         by_line = defaultdict[tuple[Site, type], dict[int, Birth]](dict)
-        for node in backward.graph if backward.sampled else ():
+        for node in backward.graph:
             if module := (made := origin(node)).scope.module:
                 by_line[made.site, type(node)][sequence_number(node)] = module
         for (site, _), modules in by_line.items():

@@ -31,9 +31,7 @@ class ModuleHooks(Watcher):
                 node.metadata[__name__] = (self.history.module(module), sites.here())
                 self.any_left_out = True
 
-    def before_backward(self, backward: Pass) -> None:
-        if not backward.sampled:
-            return
+    def before_sample(self, backward: Pass) -> None:
         second = backward.mark.site
         for node in backward.graph if self.any_left_out else ():
             if __name__ in node.metadata:

@@ -54,8 +54,9 @@ def _about(func: Any) -> tuple[str, bool]:
     writes = (
         name.endswith("_") or name == "_set_grad_enabled" or name in traits.WRITES_UNANNOUNCED.calls
     )
-    pure = isinstance(func, BuiltinFunctionType | MethodDescriptorType) and not writes
-    return "grad()" if name == "grad" else name.partition(".")[0], pure
+    own = isinstance(func, BuiltinFunctionType | MethodDescriptorType)
+    own |= getattr(func, "__module__", None) == "torch.nn.functional"
+    return "grad()" if name == "grad" else name.partition(".")[0], own and not writes
 
 
 class Recorder(TorchFunctionMode):
@@ -127,7 +128,9 @@ class Recorder(TorchFunctionMode):
             grad = result if name == "grad" else args[1]
             self.emit("grad_access", args[0], grad, sites.here(), name == "grad=")
             return result
-        return self.observe(name, func, args, kwargs, pure and "out" not in kwargs)
+        if kwargs and ("out" in kwargs or kwargs.get("inplace")):
+            pure = False
+        return self.observe(name, func, args, kwargs, pure)
 
     def observe(
         self,
@@ -158,13 +161,13 @@ class Recorder(TorchFunctionMode):
                 if young := len(rounds) <= FIRST_SAMPLES:
                     rounds += [step] * (rounds[-1] != step)
                 elif (
-                    type(result) is Tensor
+                    type(only := _sole(result) if type(result) is tuple else result) is Tensor
                     and (pure or call and _only_computed(call))
                     and not (scope.functions or sites.passes or name in self._by_name)
                     and not open_saved_tensor_hooks()
                 ):
                     try:  # `grad_fn_of` and `set_origin`
-                        node: GradFn = result.grad_fn
+                        node: GradFn = only.grad_fn
                     except RuntimeError:
                         node = None
                     if node is not None:
@@ -252,6 +255,8 @@ class Recorder(TorchFunctionMode):
             return engine(*args, **kwargs)
         with backward.hooks:
             self.emit("before_backward", backward)
+            if backward.sampled:
+                self.emit("before_sample", backward)
             was_active = private.set_mode_active(self, True)
             sites.passes.append(backward.mark.site)
             try:
@@ -265,6 +270,8 @@ class Recorder(TorchFunctionMode):
         with self.guarded():
             self._conclude(backward)
         self.emit("after_backward", backward)
+        if backward.sampled:
+            self.emit("after_sample", backward)
         return backward.results
 
     def _plan(
@@ -316,6 +323,11 @@ class Recorder(TorchFunctionMode):
         for gradient in backward.gradients if mark.create_graph else ():
             if node := grad_fn_of(gradient):  # its nodes may be numbered on another thread
                 history.set_origin(node, (mark.site, mark.tick, 0, self.history.round))
+
+
+def _sole(results: tuple[Any, ...]) -> Any:
+    """Of a call with optional results, as attention has its weights."""
+    return results[0] if results and all(other is None for other in results[1:]) else None
 
 
 def _only_computed(call: Call) -> bool:

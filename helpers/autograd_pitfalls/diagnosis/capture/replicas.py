@@ -89,7 +89,9 @@ class Replicas(Watcher):
         return site
 
     def after_backward(self, backward: Pass) -> None:
-        for wrapper, replica in self.replicas.items() if backward.accumulates else ():
+        for wrapper, replica in (
+            self.replicas.items() if self.replicas and backward.accumulates else ()
+        ):
             replica.reached |= not replica.leaves.isdisjoint(backward.leaves)
             if backward.nested or not replica.reached:
                 continue
@@ -109,7 +111,7 @@ class Replicas(Watcher):
                 replica.local = None
 
     def step(self, optimizer: Optimizer, parameters: dict[Leaf, Tensor], site: Site) -> None:
-        for replica in self.replicas.values():
+        for replica in self.replicas.values() if self.replicas else ():
             if replica.local and (held := replica.leaves & parameters.keys()):
                 if any(parameters[leaf].grad is not None for leaf in held):
                     known = self.history.run.all(NotReduced)

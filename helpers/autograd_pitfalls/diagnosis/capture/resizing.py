@@ -51,9 +51,8 @@ class Resizing(Watcher):
     def optimizer_given(self, tensors: list[Tensor], site: Site) -> None:
         self.look(tensors)
 
-    def after_backward(self, backward: Pass) -> None:
-        if backward.sampled:
-            self.look(node.variable for node in backward.leaves.values())
+    def after_sample(self, backward: Pass) -> None:
+        self.look(node.variable for node in backward.leaves.values())
 
     def write(self, tensor: Tensor, write: Write) -> None:
         if id(tensor) in self.history.leaves:

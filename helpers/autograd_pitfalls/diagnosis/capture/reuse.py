@@ -17,10 +17,8 @@ class Reuse(Watcher):
     def start(self) -> None:
         self.lines: dict[tuple[Site, ...], set[Site]] = {}  # that each caller's graph is made on
 
-    def before_backward(self, backward: Pass) -> None:
+    def before_sample(self, backward: Pass) -> None:
         """With no error to show for it: a node made from a parameter that has since moved on."""
-        if not backward.sampled:
-            return
         if not backward.earlier:
             self.lines[backward.mark.stack] = {origin(node).site for node in backward.graph}
             return

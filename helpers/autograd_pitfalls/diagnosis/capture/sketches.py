@@ -70,8 +70,8 @@ class Sketcher(Watcher):
             if newest or sketch is own or line not in self.sketches:
                 self.sketches[line] = sketch
 
-    def before_backward(self, backward: Pass) -> None:
-        if backward.sampled and not backward.nested and self.budget > 0:
+    def before_sample(self, backward: Pass) -> None:
+        if not backward.nested and self.budget > 0:
             self.sketch(backward.roots, backward.mark.site, newest=True)
 
     def failed(self, failure: Raised) -> None:

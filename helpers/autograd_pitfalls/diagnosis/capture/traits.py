@@ -21,7 +21,9 @@ QUESTION = _trait(
     __repr__ __format__ _record_function_enter_new _record_function_exit _backward_hooks="""
 )
 # Writes to an argument, though its name does not say so.
-WRITES_UNANNOUNCED = _trait("batch_norm native_batch_norm instance_norm rrelu_with_noise")
+WRITES_UNANNOUNCED = _trait(
+    "batch_norm native_batch_norm instance_norm rrelu_with_noise embedding embedding_bag"
+)
 # The same values with no graph.
 COPY = _trait("detach detach_ data tensor as_tensor new_tensor Parameter")
 # Hands values to Python or NumPy, where they cannot be followed.

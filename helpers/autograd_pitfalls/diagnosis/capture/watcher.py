@@ -52,10 +52,16 @@ class Watcher:
         """`zero_grad()` is about to clear these tensors' gradients."""
 
     def before_backward(self, backward: Pass) -> None:
-        """Unless the pass is `sampled`, do not go through its graph."""
+        """Any pass. Do not go through its graph unless it is `sampled`."""
 
     def after_backward(self, backward: Pass) -> None:
         """Only after a pass that succeeded."""
+
+    def before_sample(self, backward: Pass) -> None:
+        """After `before_backward`, for a pass that is `sampled`."""
+
+    def after_sample(self, backward: Pass) -> None:
+        """After `after_backward`, likewise."""
 
     def clipping(self, tensors: list[Tensor], limit: float, site: Site) -> None:
         """`clip_grad_norm_` is about to scale these tensors' gradients."""

@@ -5,7 +5,6 @@ import weakref
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import filterfalse
 from typing import NamedTuple
 
 import torch
@@ -40,7 +39,6 @@ class Silence:
 class Zeros:
     def __init__(self, history: History) -> None:
         self.history = history
-        self.heard: weakref.WeakSet[Leaf] = weakref.WeakSet()
         self.silent: weakref.WeakKeyDictionary[Leaf, Silence] = weakref.WeakKeyDictionary()
         self.trained: dict[Leaf, Silence] = {}  # these may be reported after their tensor has gone
 
@@ -50,15 +48,15 @@ class Zeros:
             return
         largest = max(norms.values())
         audible, studied = max(_RELATIVE * largest, _ABSOLUTE), {}
-        for leaf in filterfalse(self.heard.__contains__, flows.leaves):
-            if (norm := norms.get(node := flows.leaves[leaf])) is None:
+        for leaf, node in flows.leaves.items():
+            if leaf.heard or (norm := norms.get(node)) is None:
                 continue
             if norm > audible:
-                self.heard.add(leaf)
+                leaf.heard = True
                 self.silent.pop(leaf, None)
                 self.trained.pop(leaf, None)
                 continue
-            if (silence := self.silent.get(leaf)) is None:
+            if (silence := self.trained.get(leaf) or self.silent.get(leaf)) is None:
                 silence = self.silent[leaf] = Silence(mark.tick)
             silence.steps += silence.step != mark.step
             silence.step, silence.size = mark.step, max(silence.size, norm)
@@ -72,7 +70,7 @@ class Zeros:
             self.study(backward, flows, studied)
 
     def study(self, backward: Pass, flows: Flows, silent: dict[GradFn, Silence]) -> None:
-        heard = {node for leaf, node in flows.leaves.items() if leaf in self.heard}
+        heard = {node for leaf, node in flows.leaves.items() if leaf.heard}
         graphs = [*flows.inner, backward.graph]
         moving = {node for graph in graphs for node in walk.leading_to(graph, heard)}
         fed = max(heard & flows.norms.keys(), key=flows.norms.__getitem__, default=None)

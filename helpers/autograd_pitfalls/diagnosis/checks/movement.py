@@ -59,8 +59,8 @@ class Movement(Watcher):
         if call.inputs[0].is_leaf and not call.site.inside:
             self.hooks[self.history.leaf(call.inputs[0])] = call.site
 
-    def after_backward(self, backward: Pass) -> None:
-        if backward.sampled and backward.accumulates:  # a step with a closure gives no warning
+    def after_sample(self, backward: Pass) -> None:
+        if backward.accumulates:  # a step with a closure gives no warning
             for leaf, node in backward.leaves.items():
                 if not leaf.stepped_at and leaf.optimizer and _dense(node.variable):
                     self.probe(leaf, node.variable)
