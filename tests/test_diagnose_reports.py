@@ -205,6 +205,19 @@ def test_updates_by_hand_are_counted_and_each_parameter_once(update, steps, func
     assert checked.changed == (2 if steps else 0) and not report.findings
 
 
+@pytest.mark.parametrize("steps", [1, 6])
+def test_inputs_that_require_a_gradient_are_not_counted_as_parameters(steps):
+    with diagnose() as report:
+        model, scale = nn.Linear(3, 1), torch.ones(1, requires_grad=True)
+        for _ in range(steps):
+            (scale * model(torch.randn(4, 3, requires_grad=True))).square().mean().backward()
+            with torch.no_grad():
+                for weight in (*model.parameters(), scale):
+                    weight -= 0.01 * weight.grad
+                    weight.grad = None
+    assert (report.checked.trainable, report.checked.changed) == (3, 3)
+
+
 def test_a_separate_backbone_in_no_optimizer_is_only_a_suspicion():
     with diagnose() as report:
         backbone, head = nn.Sequential(nn.Linear(4, 8), nn.Tanh()), nn.Linear(8, 1)

@@ -229,6 +229,15 @@ def test_a_step_shows_its_rule_with_the_numbers(function, name, expected):
     assert expected in told(replay(function(leaf()).sum()), name)
 
 
+def test_a_sum_into_a_resized_leaf_is_not_called_a_broadcast():
+    x = leaf(1.0)
+    old_loss = x.sum()  # it keeps the AccumulateGrad alive
+    x.data = torch.ones(3)
+    text = told(replay((x * 2).sum()), "MulBackward0")
+    assert "over dim 0, because its AccumulateGrad expects the old shape [6]" in text
+    del old_loss
+
+
 def test_an_overflow_in_half_precision_is_shown_as_rounding():
     y = leaf().half() * 100
     text = told(replay(y, gradient=torch.full_like(y, 1000)), "MulBackward0")

@@ -60,8 +60,7 @@ def draw(outputs_or_snapshot: Any, names: Names = None, *, stop: bool = True) ->
         graph = snapshot(graph, names)
     elif names is not None:
         raise TypeError("A snapshot already has its names: pass `names` to snapshot() instead")
-    with unobserved():
-        chosen, layout = fit(graph, stop=stop)
+    chosen, layout = fit(graph, stop=stop)
     alt = f"Autograd graph: {verdict(graph, stop)}"
     faults = faults_of(graph) if stop else {}
     scene = Scene(graph, chosen, layout, faults, frozenset(faults))
@@ -81,6 +80,7 @@ def draw_marked(graph: Snapshot, node: int, note: str) -> Drawing:
     return Drawing(to_svg(chosen, layout, alt), alt, to_dot(chosen), scene=scene)
 
 
+@unobserved()
 def fit(
     graph: Snapshot,
     width: float = WIDTH,

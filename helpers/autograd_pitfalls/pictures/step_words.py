@@ -70,7 +70,8 @@ def _arithmetic(recording: Recording, step: Step) -> Iterator[str]:
     said = {"gradient", "gradients"}
     for (position, target, work), equation in zip(shown, equations, strict=True):
         sent = (step.outgoing or ())[position]
-        lines = list(_working(work, equation, sent, said)) if work else [_numbers(sent)]
+        stale = recording.graph.nodes[target].resized
+        lines = list(_working(work, equation, sent, said, stale)) if work else [_numbers(sent)]
         leaf = recording.graph.nodes[target].leaf
         name = leaf.name if leaf and leaf.name else recording.graph.nodes[target].name
         yield _block(f"Gradient out, to `{name}`", lines)
@@ -140,10 +141,10 @@ def _equation(work: Working) -> str:
 
 
 def _working(
-    work: Working, equation: str | None, sent: Values | None, said: set[str]
+    work: Working, equation: str | None, sent: Values | None, said: set[str], stale: bool
 ) -> Iterator[str]:
-    """`said` holds the operands whose numbers are already on the page."""
-    afterwards = "; ".join(_afterwards(work))
+    """`said`: the operands whose numbers are on the page. `stale`: it goes to a resized leaf."""
+    afterwards = "; ".join(_afterwards(work, stale))
     if work.expression.text == "gradient":
         yield _formula(f"gradient, {afterwards or 'unchanged'}")
         yield from [_numbers(sent)] if afterwards else ()
@@ -162,10 +163,11 @@ def _working(
         yield _formula(f"then {afterwards}") + _numbers(sent)
 
 
-def _afterwards(work: Working) -> Iterator[str]:
+def _afterwards(work: Working, stale: bool) -> Iterator[str]:
     if work.summed:
         dims = f"dim{'s' * (len(work.summed) > 1)} {', '.join(map(str, work.summed))}"
-        yield f"summed over {dims}, because this input was broadcast"
+        why = "its AccumulateGrad expects the old shape" if stale else "this input was broadcast"
+        yield f"summed over {dims}, because {why}"
     kinds = [operand.dtype for operand in work.operands.values() if isinstance(operand, Values)]
     if "float" in work.cast and any("complex" in kind for kind in kinds):
         yield f"cut to its real part, as {work.cast}"

@@ -366,6 +366,12 @@ class Ledger(Watcher):
             if x.optimizer or x.reached or not x.tended or by_hand and x in taken
         )
         trainable = [x for x in real if (x.trainable or x.fed) and not (by_hand and x.successor)]
+        if any(leaf.parameter for leaf in trainable):  # beside these, an idle plain tensor is data
+            trainable = [
+                x
+                for x in trainable
+                if x.parameter or x.optimizer or x.changed or x.parent or x.waited
+            ]
         if not self.history.step and sum(line.count for line in self.run.deliveries.values()) > 2:
             self.history.remark(_NO_STEP)
         else:
