@@ -319,6 +319,15 @@ def test_a_right_gradient_passes(case, net, x):
     assert "agrees" in repr(report) and report.forward_passes < 150
 
 
+@pytest.mark.parametrize("wrap", [nn.utils.spectral_norm, nn.utils.parametrizations.spectral_norm])
+def test_spectral_norm_is_no_cut_and_hides_none_on_its_line(wrap):
+    layer, x = wrap(nn.Linear(4, 8)), torch.randn(16, 4)
+    report = check_gradients(lambda: layer(x).tanh().square().mean(), layer)
+    assert report and "power iteration" in repr(report), report
+    report = check_gradients(lambda: (layer(x).tanh() * layer.bias.detach()).mean(), layer)
+    assert [finding.kind for finding in report.findings] == ["cut-graph"], report
+
+
 class Language(nn.Module):
     def __init__(self):
         super().__init__()
@@ -434,6 +443,8 @@ UNDECIDED = {
     "rounding": lambda w, _: w.sum() + 1e7,
     "does not move": lambda w, _: torch.ones(2, requires_grad=True).sum(),
     "reentrant": lambda w, _: checkpoint(torch.sin, w, use_reentrant=True).sum(),
+    "on average": lambda w, _: torch.distributions.Beta(w.cpu(), 3).rsample().sum(),
+    "Gamma": lambda w, _: torch.distributions.Gamma(w.cpu(), 1).rsample().sum(),
 }
 
 

@@ -218,6 +218,35 @@ def test_inputs_that_require_a_gradient_are_not_counted_as_parameters(steps):
     assert (report.checked.trainable, report.checked.changed) == (3, 3)
 
 
+@pytest.mark.parametrize("by_rate", [False, True])
+def test_a_parameter_that_first_moves_between_sampled_steps_has_changed(by_rate):
+    def train():
+        model = nn.Linear(3, 1)
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for step in range(14):
+            on = float(step >= 10)
+            optimizer.param_groups[0]["lr"] = 0.1 * on if by_rate else 0.1
+            optimizer.zero_grad()
+            (model(torch.ones(3)).sum() * (1 if by_rate else on)).backward()
+            optimizer.step()
+        return None if by_rate else model  # a rise in the rate is seen even once the model is gone
+
+    with diagnose() as report:
+        _kept = train()
+    assert report.checked.changed == 2
+
+
+def test_an_expert_that_is_seldom_chosen_is_no_suspicion():
+    with diagnose() as report:
+        experts = nn.ModuleList([nn.Linear(3, 1), nn.Linear(3, 1)])
+        optimizer = torch.optim.SGD(experts.parameters(), lr=0.01)
+        for step in range(30):
+            optimizer.zero_grad()
+            experts[step % 10 == 0](torch.ones(3)).square().sum().backward()
+            optimizer.step()
+    assert not report.findings and not report.suspicions
+
+
 def test_a_separate_backbone_in_no_optimizer_is_only_a_suspicion():
     with diagnose() as report:
         backbone, head = nn.Sequential(nn.Linear(4, 8), nn.Tanh()), nn.Linear(8, 1)

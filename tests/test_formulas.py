@@ -238,6 +238,16 @@ def test_a_sum_into_a_resized_leaf_is_not_called_a_broadcast():
     del old_loss
 
 
+@pytest.mark.parametrize("has_grad", [False, True])
+def test_a_leaf_frozen_after_the_forward_pass_is_not_said_to_take_the_gradient(has_grad):
+    x = leaf()
+    x.grad = torch.ones(2) if has_grad else None
+    loss = (x * 3).sum()
+    x.requires_grad_(False)
+    assert "drops the gradient" in told(replay(loss), "AccumulateGrad")
+    assert x.grad.tolist() == [1, 1] if has_grad else x.grad is None
+
+
 def test_an_overflow_in_half_precision_is_shown_as_rounding():
     y = leaf().half() * 100
     text = told(replay(y, gradient=torch.full_like(y, 1000)), "MulBackward0")

@@ -94,6 +94,14 @@ class Leaf(Birth):
     cleared_at: Site | None = None  # where its gradient was last cleared
     lost: tuple[Site, Site] | None = None  # the backward and the clearing, if no step came between
 
+    # Lately, since what was healthy at first may go wrong, as when a cell is edited.
+    reached_at: int = 0  # the tick of the last pass that gave it a gradient
+    dry: int = 0  # its latest steps in a row with no gradient
+    dry_passless: int = 0  # and with no backward pass
+    longest_dry: int = 0  # of the spells that have ended
+    unstepped: int = 0  # rounds in which it got gradients, since its own last step
+    lost_before: int = 0  # how many steps it had been starved for, when `lost` last happened
+
     waited: int = 0  # with no optimizer: the steps that others took while it got gradients
     beside: "Leaf | None" = None  # an optimizer's leaf that those passes reached too
     piling: bool = False  # and whether nothing was clearing them

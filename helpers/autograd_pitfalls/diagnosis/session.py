@@ -121,6 +121,7 @@ class Span:
 
     def _findings(self) -> list[Finding]:
         self.recorder.emit("flush")
+        self.recorder.emit("tally")
         return rules.evaluate(self.run, self.recorder.faults)
 
     def _recurring(self) -> set[tuple[str, Place]]:

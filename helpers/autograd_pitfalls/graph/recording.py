@@ -177,6 +177,7 @@ class _Watch:
             if (leaf := self.leaves.get(i)) is not None:
                 step["saved"] = (Saved("", summarise(leaf), (i, 0)),)
                 step["old_grad"] = summarise(_grad_of(leaf))
+                step["frozen"] = not leaf.requires_grad
             else:
                 step |= self._held(i)
         step["hook"] = module_hook and internals.module_hook_state(module_hook)

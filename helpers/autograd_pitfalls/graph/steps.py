@@ -36,6 +36,7 @@ class Step:
     bytes_held: int = 0  # by the whole graph's saved tensors, after this step
     saved: tuple[Saved, ...] = ()  # for an AccumulateGrad, its leaf
     old_grad: Values | None = None  # the leaf's .grad just before
+    frozen: bool = False  # the leaf has stopped requiring a gradient since the forward pass
     settings: tuple[tuple[str, Any], ...] | None = None  # that its rule needs; None if it has none
     outside: tuple[tuple[str, str], ...] = ()  # the `formulas.DOMAINS` that its input fell outside
     hooked: bool = False  # a hook may have changed `outgoing` or `grad`

@@ -102,6 +102,8 @@ def _accumulation(step: Step, leaf: str) -> str:
     before, received = step.old_grad, _bad(step.incoming)
     if not any(step.incoming):
         return f"receives no gradient, and leaves {grad} as it was"
+    if step.frozen:
+        return f"drops the gradient, since its leaf is now frozen, and leaves {grad} as it was"
     gradient = f"the gradient, {received} and all," if received else "the gradient"
     if before is None:
         return f"stores {gradient} in {grad}"

@@ -70,11 +70,15 @@ def in_weights(history: History, leaves: Iterable[GradFn]) -> tuple[Source, Tens
     sizes = [max(map(abs, ends)) for ends in ranges(tensors)]
     for tensor, size in zip(tensors, sizes, strict=True):
         leaf, name = history.leaf(tensor), history.name_of(tensor)
-        if math.isnan(size) and (leaf.optimizer or isinstance(tensor, torch.nn.Parameter)):
+        # Weights that only grow make float16 overflow in a forward pass, long before they do.
+        ruined = math.isnan(size) or math.isinf(size) and tensor.dtype == torch.float16
+        if ruined and (leaf.optimizer or isinstance(tensor, torch.nn.Parameter)):
             writes = history.writes_after(tensor, 0)
             if writes and writes[-1].how == "step":
-                return Source("stepped weights", writes[-1].site, name=name), tensor
-            return Source("weights", writes[-1].site if writes else leaf.site, name=name), tensor
+                return Source("stepped weights", writes[-1].site, name=name, value=size), tensor
+            if math.isnan(size):
+                site = writes[-1].site if writes else leaf.site
+                return Source("weights", site, name=name), tensor
     for tensor, size in zip(tensors, sizes, strict=True):
         handed = history.leaf(tensor).optimizer
         if handed and size > _HUGE and history.step:

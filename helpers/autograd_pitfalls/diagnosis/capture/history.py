@@ -62,6 +62,7 @@ class Memory:
     frozen_at: Site | None = None  # where a detached tensor over it was told to need no gradient
     # Whose gradients, and where. cuDNN's RNNs and DDP's buckets put many in one storage.
     grads: dict[Leaf, range] = field(default_factory=dict)
+    rescaled: frozenset[Leaf] = frozenset()  # whose gradients it was computed from
 
     def grads_under(self, tensor: Tensor) -> list[Leaf]:
         part = extent(tensor) if self.grads else range(0)

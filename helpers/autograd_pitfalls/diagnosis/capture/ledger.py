@@ -58,6 +58,7 @@ class Account:
     lines: set[Site] = field(default_factory=set)  # of the passes since the last clearing
     cleared_lines: set[Site] = field(default_factory=set)  # and of those that it cleared
     version: int = 0  # of the leaf, when the last pass ended
+    round: int = -1  # of that pass
     read_at: Site | None = None
     clip: Clip | None = None
     unscaled: bool = False
@@ -75,6 +76,7 @@ class Ledger(Watcher):
         self.seen_by: dict[int, int] = {}  # the last pass before each optimizer's last step
         self.filling: list[tuple[Leaf, Account, Tensor]] = []  # during a pass
         self.partly: weakref.WeakSet[Leaf] = weakref.WeakSet()
+        self.any_read = False  # whether the program has ever had a `.grad` in its hands
         self.wasted_in: dict[Site, int] = {}
         self.clamp: tuple[Site, int, Clip] | None = None  # a loop of clamps is one clipping
 
@@ -178,7 +180,9 @@ class Ledger(Watcher):
             account.lines.add(site)
             account.version, account.read_at, account.unscaled = tensor._version, None, False
             delivery.holders += leaf.optimizer is not None
-            leaf.reached = True
+            leaf.reached, leaf.reached_at = True, delivery.tick
+            leaf.unstepped += account.round != delivery.round
+            account.round = delivery.round
         if delivery.holders:
             if (line := self.run.deliveries.get(site)) is None:
                 first = next(leaf for leaf, _, _ in filling if leaf.optimizer)
@@ -198,9 +202,12 @@ class Ledger(Watcher):
 
     def grad_access(self, tensor: Tensor, grad: Tensor | None, site: Site, setting: bool) -> None:
         for leaf, account, _ in self.known([tensor]):
+            rescaled = False
             if grad is not None:
+                rescaled = setting and bool(account.pending) and leaf in self.made_of(grad)
                 self.history.memory(grad).grads[leaf] = extent(grad)
-            if sites.passes:
+                self.any_read = True
+            if sites.passes or rescaled:
                 continue
             if setting:
                 self.note_unseen_step(leaf, account, tensor)
@@ -211,11 +218,27 @@ class Ledger(Watcher):
                 # The pass was for an input's gradient, or for a line search.
                 if not (leaf.optimizer or leaf.parent) or reader.startswith("torch.optim."):
                     self.use(account.pending[-1])
+                if reader == "torch.optim.lbfgs":  # each call of its closure is a step of its own
+                    account.applied = _SPENT
+
+    def any_call(self, call: Call) -> None:
+        """`p.grad = p.grad / n` clears nothing."""
+        if self.any_read and call.name in traits.RESCALE.calls and call.outputs:
+            sources = frozenset(leaf for tensor in call.inputs for leaf in self.made_of(tensor))
+            if sources:
+                self.history.memory(call.outputs[0]).rescaled = sources
+
+    def made_of(self, tensor: Tensor) -> frozenset[Leaf]:
+        """The leaves whose gradients it holds, or was computed from."""
+        memory = self.history.memory(tensor)
+        return memory.rescaled.union(memory.grads_under(tensor))
 
     def zeroing(self, tensors: list[Tensor], site: Site) -> None:
         for leaf, account, tensor in () if sites.passes else self.known(tensors):
             if account.pending:
                 self.note_unseen_step(leaf, account, tensor)
+            if account.read_at == site:  # unlike `p.grad.zero_()`, this read was not to clear it
+                account.read_at = UNKNOWN
             self.cleared(leaf, account, site, dropped=True)
 
     def write(self, tensor: Tensor, write: Write) -> None:
@@ -258,7 +281,8 @@ class Ledger(Watcher):
             elif leaf.optimizer and delivery.site in self.run.deliveries:
                 self.run.deliveries[delivery.site].inspected |= read
                 delivery.unread |= not read
-                leaf.lost = leaf.lost if read else (delivery.site, site)
+                if not read:
+                    leaf.lost, leaf.lost_before = (delivery.site, site), leaf.starved
                 if delivery.unread and not delivery.holders and delivery.used_in is None:
                     self.waste(delivery, site)
         account.pending, account.applied, account.stale_from = [], None, None
@@ -326,8 +350,15 @@ class Ledger(Watcher):
             elif leaf.trainable:
                 leaf.starved += 1
                 leaf.passless += passless
+                # A gradient that came and was cleared is another fault.
+                leaf.dry, leaf.unstepped = 0 if leaf.unstepped else leaf.dry + 1, 0
+                leaf.dry_passless = (leaf.dry_passless + 1) * passless
 
     def apply(self, leaf: Leaf, account: Account, tensor: Tensor) -> None:
+        leaf.unstepped = 0
+        if leaf.dry:
+            leaf.longest_dry = max(leaf.longest_dry, leaf.dry)
+            leaf.dry = leaf.dry_passless = 0
         if (clip := account.clip) and not clip.counted:
             clip.counted = True
             clip.line.applied += 1
@@ -358,6 +389,8 @@ class Ledger(Watcher):
         for leaf, account in self.accounts.items():
             if (tensor := self.tensor(leaf)) is not None:
                 self.note_unseen_step(leaf, account, tensor)
+
+    def tally(self) -> None:
         by_hand = not self.history.optimizer_steps
         taken = {x for x in self.run.leaves if x.differentiated and (x.parameter or x.changed)}
         real = (  # no sharding's stand-ins, and no inputs

@@ -155,7 +155,12 @@ class Numbers(Watcher):
         root = next(iter(backward.graph))
         nan = any(map(math.isnan, flows.losses))
         source = bad_values.in_forward(self.history, flows, root) if nan else None
-        if source and source.proved and source.made_by:
+        if not (source and source.proved and source.made_by):
+            weights = (
+                None if self.bad else bad_values.in_weights(self.history, flows.leaves.values())
+            )
+            source = weights[0] if weights and weights[0].what == "stepped weights" else None
+        if source:
             self.note(replace(self.about(backward, flows.leaves), source=source, loss_only=True))
         elif not all(map(_finite, ranges(tensors_among(backward.roots)))):
             self.history.remark(_LOSS_ONLY)

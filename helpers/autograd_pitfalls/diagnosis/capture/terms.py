@@ -46,7 +46,7 @@ class IdleTerms:
             if node not in linear or not (scaling or name in SUM.nodes | LINEAR.nodes):
                 continue
             linear.update(targets)
-            term = self.trail.terms.get(origin(node).site)
+            term = self.trail.term_of(node)
             if term and term.from_a_cut and name in SUM.nodes and len(targets) == 1:
                 for cut in term.cuts:
                     self.note_idle(cut, origin(node).site, term.numbers is None)

@@ -19,6 +19,7 @@ from .traits import COPY, ESCAPE, FLAT, SUM
 
 # In a node's metadata: the cuts whose values it takes in, and those of derivatives that it adds.
 REJOINED, DERIVATIVES = f"{__name__}.rejoined", f"{__name__}.derivatives"
+TERM = f"{__name__}.term"  # of a sum with a constant: its Term, or None if that came through no cut
 _WALKS = 12  # times that the graph above one line's cut is searched for parameters
 _SOON = 8  # ticks; a torch call takes two
 
@@ -48,6 +49,7 @@ class Trail:
         self.cuts: dict[tuple[Site, str, bool], Cut] = {}
         self.escapes: list[Cut] = []  # since the last pass
         self.terms: dict[Site, Term] = {}
+        self.plain_sums: set[Site] = set()  # lines that add other constants, as `sum` adds a 0
         self._escaped_at = 0
         self._walks: Counter[Cut] = Counter()
         self._guesses: dict[Cut, Cut] = {}
@@ -181,6 +183,7 @@ class Trail:
     def _note_term(self, call: Call, constant: list[Tensor], behind: frozenset[Cut]) -> None:
         if behind and all(cut.of_data for cut in behind):
             call.result.grad_fn.metadata[DERIVATIVES] = behind
+        term = None
         if call.result.numel() > 1:  # where straight-through estimators and fixed targets live
             behind = frozenset(cut for cut in behind if cut.family == "gradient")
         elif not behind and self.escapes:
@@ -191,5 +194,15 @@ class Trail:
             if term.numbers is not None and len(term.numbers) < 4:
                 values: list[Any] = [*(a for a in call.args if isinstance(a, float)), *constant]
                 term.numbers.setdefault(self.history.last_pass, sum(map(float, values)))
+            term = None if term.numbers is None else term
         if behind:
-            self.terms[call.site] = Term(behind, None)
+            term = self.terms[call.site] = Term(behind, None)
+        call.result.grad_fn.metadata[TERM] = term
+        if term is None:
+            self.plain_sums.add(call.site)
+
+    def term_of(self, node: GradFn) -> Term | None:
+        """Calls on an old line are not followed, so there the line has to speak for the node."""
+        site = origin(node).site
+        usual = None if site in self.plain_sums else self.terms.get(site)
+        return node.metadata.get(TERM, usual)  # type: ignore[no-any-return]

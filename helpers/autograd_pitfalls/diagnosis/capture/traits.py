@@ -39,6 +39,8 @@ CLEAR = _trait("zero_ fill_ _foreach_zero_")
 CLAMP = _trait("clamp_ clip_ _foreach_clamp_max_ _foreach_clamp_min_")
 # Returns a limited copy of it.
 CLAMPED = _trait("clamp clip clamp_min clamp_max renorm _foreach_clamp_max _foreach_clamp_min")
+# Returns its argument scaled or shifted, as is done to a gradient before a step.
+RESCALE = _trait("mul div true_divide add sub clone nan_to_num " + " ".join(CLAMPED.calls))
 VIEW = _trait(nodes="View T Transpose Permute Slice Select Expand Squeeze Unsqueeze")
 
 # Leaves only a few distinct values.

@@ -94,6 +94,9 @@ class Watcher:
     def flush(self) -> None:
         """The rules are about to read the facts. The run may go on afterwards, or may be over."""
 
+    def tally(self) -> None:
+        """Every watcher has been flushed."""
+
 
 @cache
 def all_watchers() -> list[type[Watcher]]:

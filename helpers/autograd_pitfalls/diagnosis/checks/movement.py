@@ -1,10 +1,12 @@
 """Compare weights before and after a step: did they move, and only where they should?
 
 Budget: each optimizer's first four steps, and then steps 8, 16, 32 and so on, and four after a new
-line edits a gradient; at most 1,024 entries of each parameter, and its sum; one read per device.
+line edits a gradient; any step at which the learning rate has doubled; and once for a report. At
+most 1,024 entries of each parameter, and its sum; one read per device.
 """
 
 import weakref
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import cast
 
@@ -23,6 +25,7 @@ _ENTRIES = 1024
 
 @dataclass
 class Probe:
+    key: int  # the id of its tensor
     first: Tensor  # the entries when the leaf was first seen
     total: Tensor
     before: Tensor | None = None  # this step
@@ -48,11 +51,13 @@ class Movement(Watcher):
         self.probes: weakref.WeakKeyDictionary[Leaf, Probe] = weakref.WeakKeyDictionary()
         self.open = False  # whether the running step is being compared
         self.looked = False  # whether any probe has ever had `delivered`
+        self.rates: dict[int, float] = {}  # at the last step studied, by the optimizer's id
+        self.flushed_at = 0  # a count of steps
         self.hooks: weakref.WeakKeyDictionary[Leaf, Site] = weakref.WeakKeyDictionary()
 
     def probe(self, leaf: Leaf, tensor: Tensor) -> Probe:
         if leaf not in self.probes:
-            self.probes[leaf] = Probe(_sample(tensor), _total(tensor))
+            self.probes[leaf] = Probe(id(tensor), _sample(tensor), _total(tensor))
         return self.probes[leaf]
 
     def call(self, call: Call) -> None:
@@ -85,7 +90,11 @@ class Movement(Watcher):
             probe.delivered = probe.masked_at = None
 
     def step(self, optimizer: Optimizer, parameters: dict[Leaf, Tensor], site: Site) -> None:
-        probing = self.history.probing(optimizer)
+        rates = (group.get("lr") for group in optimizer.param_groups)
+        rate = max((lr for lr in rates if isinstance(lr, float | int)), default=0)
+        probing = self.history.probing(optimizer) or rate > 2 * self.rates.get(id(optimizer), 0)
+        if probing:
+            self.rates[id(optimizer)] = rate
         for leaf, tensor in parameters.items():
             news = not leaf.fed or leaf.trainable > tensor.requires_grad  # or just frozen
             edited = self.looked and leaf in self.probes and self.probes[leaf].delivered is not None
@@ -111,34 +120,52 @@ class Movement(Watcher):
         if not self.open:
             return
         self.open = False
+        decays = any(group.get("weight_decay") for group in optimizer.param_groups)
+        resting = {id(t) for g in optimizer.param_groups if not g.get("lr", 1) for t in g["params"]}
+        for leaf, tensor, (ever, now, pushed, moved, held) in self.compare(parameters):
+            leaf.changed |= ever > 0
+            if tensor.element_size() == 2 and pushed and id(tensor) not in resting:
+                leaf.moved_share = moved / pushed
+            if now and leaf.reached and not tensor.requires_grad:
+                self.note(MovedAnyway(leaf, "old gradient", leaf.frozen_at or UNKNOWN))
+            if held and (line := self.probes[leaf].masked_at):
+                self.note(MovedAnyway(leaf, "mask", line, decays))
+            elif held and leaf in self.hooks:
+                self.note(MovedAnyway(leaf, "hook", self.hooks[leaf], decays))
+
+    def flush(self) -> None:
+        """What had not moved at the last step that was studied may have moved since."""
+        if self.flushed_at == self.history.optimizer_steps or self.open:
+            return
+        self.flushed_at, doubtful = self.history.optimizer_steps, {}
+        for leaf, probe in self.probes.items():
+            ref, owner = self.history.leaves.get(probe.key, (None, None))
+            tensor = ref() if ref and owner is leaf else None
+            wanted = leaf.fed and (not leaf.changed or leaf.moved_share is not None)
+            if wanted and tensor is not None and _dense(tensor):
+                doubtful[leaf], probe.before = tensor, _sample(tensor)
+        for leaf, _, (ever, _, pushed, moved, _) in self.compare(doubtful):
+            leaf.changed |= ever > 0
+            if leaf.moved_share is not None and pushed:
+                leaf.moved_share = max(leaf.moved_share, moved / pushed)
+
+    def compare(self, parameters: dict[Leaf, Tensor]) -> Iterator[tuple[Leaf, Tensor, list[int]]]:
+        """The `_counts` of those whose probe has a `before`."""
         asked: dict[torch.device, list[tuple[Leaf, Tensor, Tensor]]] = {}
         for leaf, tensor in parameters.items():
             if (probe := self.probes.get(leaf)) and probe.before is not None:
                 now = _sample(tensor)
                 asked.setdefault(now.device, []).append((leaf, tensor, _counts(probe, now, tensor)))
                 probe.before = probe.delivered = None
-        decays = any(group.get("weight_decay") for group in optimizer.param_groups)
-        resting = {id(t) for g in optimizer.param_groups if not g.get("lr", 1) for t in g["params"]}
         for group in asked.values():
-            answers = torch.stack([counts for *_, counts in group]).tolist()
-            for (leaf, tensor, _), (ever, now, pushed, moved, held) in zip(
-                group, answers, strict=True
-            ):
-                leaf.changed |= ever > 0
-                if tensor.element_size() == 2 and pushed and id(tensor) not in resting:
-                    leaf.moved_share = moved / pushed
-                if now and leaf.reached and not tensor.requires_grad:
-                    self.note(MovedAnyway(leaf, "old gradient", leaf.frozen_at or UNKNOWN))
-                if held and (line := self.probes[leaf].masked_at):
-                    self.note(MovedAnyway(leaf, "mask", line, decays))
-                elif held and leaf in self.hooks:
-                    self.note(MovedAnyway(leaf, "hook", self.hooks[leaf], decays))
+            leaves, tensors, counts = zip(*group, strict=True)
+            yield from zip(leaves, tensors, torch.stack(counts).tolist(), strict=True)
 
 
 def _counts(probe: Probe, now: Tensor, tensor: Tensor) -> Tensor:
     """Entries that ever moved; moved now; were pushed; of those, moved; were held, yet moved."""
     if now.shape != probe.first.shape or now.dtype != probe.first.dtype:  # resized, or cast
-        probe.first, probe.pushed, probe.held = now, None, None
+        probe.first, probe.total, probe.pushed, probe.held = now, _total(tensor), None, None
     assert probe.before is not None
     ever, just = now != probe.first.to(now.device), now.ne(probe.before)
     none = torch.zeros_like(ever)

@@ -48,6 +48,8 @@ def _check(experiment: Experiment, names: list[str], report: GradientReport) -> 
     idle = [n for n, gradient in enumerate(experiment.gradients) if not gradient.any()]
     if experiment.leave_zero():
         report.notes.append("Entries that are exactly zero were checked a little way off it.")
+    if experiment.base.iterated:
+        report.notes.append("Spectral norm's power iteration was held fixed, as autograd holds it.")
     inner = {
         id(parameter): name
         for module in reversed(dict.fromkeys(experiment.base.modules))

@@ -13,6 +13,7 @@ from torch import Tensor
 from ...frames import Site
 from ...graph import internals, walk
 from ..capture import private
+from ..report.places import label
 from .runs import Key, Run, Span
 from .slopes import Change, Verdict, judge, worst
 
@@ -64,6 +65,12 @@ class Experiment:
                 raise Undecided(
                     "a reentrant checkpoint gives its gradients only to `.grad`. Pass "
                     "`use_reentrant=False`."
+                )
+            if self.base.estimated and self.has_graph:
+                raise Undecided(
+                    f"the draw at {label(*self.base.estimated[:2])} comes from a Gamma or "
+                    "Dirichlet sampler, whose gradient is right on average and not for one draw. "
+                    "Use the distribution's mean while you check."
                 )
             if self.has_graph and private.APPLY_IS_IN_C:
                 self._refuse_unseen_functions(loss, first)

@@ -63,6 +63,8 @@ class Run(TorchFunctionMode):
         self.modules: list[nn.Module] = []
         self.dtypes: set[torch.dtype] = set()
         self.reentrant: Site | None = None
+        self.estimated: Site | None = None  # a draw whose gradient is right only on average
+        self.iterated = False  # by spectral normalisation, whose estimates are always held
         self.applied: set[int] = set()  # the sequence numbers of custom Functions that were seen
         self.pieces: dict[Key, tuple[torch.Size, Callable[[Tensor], Tensor]]] = {}
         self._kinked: dict[Key, tuple[Any, Tensor, Any, Any]] = {}
@@ -156,6 +158,8 @@ class Run(TorchFunctionMode):
         self.undo.known.update((id(part), part) for part in parts if isinstance(part, Tensor))
         if name == "grad" and kwargs.get("create_graph"):
             self.differentiated = [span for span in self.spans.values() if not span.hook]
+        if name in _IMPLICIT and sources:
+            self.estimated = key[0]
         if name == "register_hook":
             self._hooked(key, args[0], result.id)
         if constants and self.constants is not None and any(map(_has_graph, parts)):
@@ -246,6 +250,8 @@ class Run(TorchFunctionMode):
             family, line = {"grad": "gradient", "normal": "no slope"}.get(name, "copy"), site
             if not torch.is_grad_enabled():
                 family, line = self._switch or ("grad off", site)
+                if any(map(sites.within, _SPECTRAL)):
+                    family, self.iterated = "steps", True
             values = {position: _copy(part) for position, part in cut.items()}
             shared = {_storage(x) for x in cut.values() if is_dense(x)} & {*map(_storage, inputs)}
             self.exits[key] = Exit(family, line, values, sources, shared)
@@ -305,6 +311,8 @@ class Run(TorchFunctionMode):
 
 
 _ACCESS, _SAMPLING = ("__get__", "__set__"), "torch.distributions"
+_IMPLICIT = ("_standard_gamma", "_sample_dirichlet")
+_SPECTRAL = ("torch.nn.utils.spectral_norm", "torch.nn.utils.parametrizations")
 _WRITING = {"__setitem__", "__iadd__", "__isub__", "__imul__", "__itruediv__", "__idiv__"}
 
 

@@ -101,11 +101,15 @@ def likeliest(cuts: Collection[Cut]) -> Cut:
     return max(cuts, key=evidence)
 
 
-def cuts_below(run: Run) -> dict[Leaf, list[Cut]]:
+def explains_idleness(cut: Cut) -> bool:
     """Evaluation, `state_dict()` and the like pass through parameters and explain nothing."""
+    return bool(cut.used or cut.family != "grad off" and (cut.sources or cut.escaped))
+
+
+def cuts_below(run: Run) -> dict[Leaf, list[Cut]]:
     below = defaultdict(list)
     for cut in run.cuts:
-        matters = cut.used or cut.family != "grad off" and (cut.sources or cut.escaped)
+        matters = explains_idleness(cut)
         for leaf in cut.leaves:
             # One that is in the graph is not cut off, unless what arrives is all zeros.
             if cut.flat if leaf.reached or leaf.first_use else matters:

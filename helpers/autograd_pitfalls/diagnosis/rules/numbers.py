@@ -49,7 +49,7 @@ WEIGHTS = Kind(
     "load an earlier checkpoint. Record from the first step on, to see where a NaN is born.",
     "More steps cannot help: every update of a NaN is NaN.",
     ("nan-in-data",),
-    summary="A parameter held NaN, and no gradient that was recorded had put it there.",
+    summary="A parameter held NaN, or a float16 inf, and no recorded gradient had put it there.",
 )
 OVERFLOW = Kind(
     "float16-overflow",
@@ -70,7 +70,7 @@ UNDERFLOW = Kind(
 _SETTLED = 24  # passes in which a scaler, halving from 65536, has tried every scale of any use
 _STEP_FIX = (
     "Keep the parameters in float32 and use `torch.autocast`: in float16, Adam's `eps` rounds to "
-    "zero. If they are in float32 already, check the optimizer's settings."
+    "zero. Otherwise check the optimizer's settings, its learning rate first."
 )
 _OPERANDS = {
     **dict.fromkeys(("self", "input", "mat1"), "its input"),
@@ -118,8 +118,8 @@ def _from_source(source: Source, when: str, related: Lines) -> Finding:
         operation = made.node.partition("Backward")[0]
         message = f"the forward pass makes NaN or inf {when}, {likely}in {operation}{values(made)}"
         return SINGULAR.found(message, site, "born here", related, node=made.number)
+    value = "inf" if math.isinf(source.value) else "NaN"
     if source.what == "data":
-        value = "inf" if math.isinf(source.value) else "NaN"
         message = f"{name} {likely}already holds {value} when it is used {when}"
         return IN_DATA.found(message, site, "used here", related)
     if source.what == "growth":
@@ -127,7 +127,7 @@ def _from_source(source: Source, when: str, related: Lines) -> Finding:
         return DIVERGED.found(message, site, "its updates come from here", related)
     if source.what == "stepped weights":
         message = (
-            f"{name} is NaN {when}: an update made it so, though backward's gradient was finite"
+            f"{name} is {value} {when}: an update made it so, though backward's gradient was finite"
         )
         return replace(WEIGHTS.found(message, site, "updated here", related), fix=_STEP_FIX)
     since = "before recording began" if site == UNKNOWN else f"before the forward pass {when}"

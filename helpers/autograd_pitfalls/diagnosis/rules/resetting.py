@@ -68,7 +68,7 @@ def thrown_away(run: Run) -> Iterator[Finding]:
 def always_cleared(run: Run) -> Iterator[Finding]:
     groups: dict[tuple[Site, Site], list[Leaf]] = {}
     for leaf in run.leaves:
-        if leaf.lost and leaf.starved and not leaf.fed:
+        if leaf.lost and not leaf.fed and 0 < leaf.starved <= 2 * leaf.lost_before + PATIENCE:
             groups.setdefault(leaf.lost, []).append(leaf)
     for (backward, zeroed), leaves in groups.items():
         message = f"the gradient of {listed(leaves)} is always cleared before its step"

@@ -1,0 +1,76 @@
+"""Training that was under way, and has stopped for some parameters.
+
+That is how a fault looks after a cell is edited, and also how training in stages looks. So these
+are suspicions, unless no step ever had the gradient.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ..facts import Cut, Handover, Leaf, Run, Site
+from ..findings import Finding, listed
+from . import run_rule
+from .arriving import NO_BACKWARD, UNUSED
+from .cuts import blame, explains_idleness, likeliest
+from .optimizers import NOT_IN_OPTIMIZER
+
+_LATELY = 8  # steps
+_STEP = "Call `step()` on every optimizer. If these are meant to stay fixed, freeze them."
+
+
+def _dry(run: Run) -> list[Leaf]:
+    return [x for x in run.leaves if x.dry >= _LATELY and x.trainable and x.reached]
+
+
+@run_rule
+def passes_stopped(run: Run) -> Iterator[Finding]:
+    counts = {x.stepped_at: x.dry_passless for x in _dry(run) if x.dry_passless >= _LATELY}
+    for site, count in counts.items():
+        if site:
+            message = f"no backward pass came before any of the last {count} steps"
+            yield NO_BACKWARD.found(message, site, "stepped here", suspected=True)
+
+
+@run_rule
+def gradients_stopped(run: Run) -> Iterator[Finding]:
+    dry = {leaf for leaf in _dry(run) if leaf.dry_passless < _LATELY}
+    cuts = defaultdict(list)
+    for cut in filter(explains_idleness, run.cuts):
+        for leaf in dry.intersection(cut.leaves):
+            if cut.tick > leaf.reached_at:
+                cuts[leaf].append(cut)
+    groups: dict[Cut | Site, list[Leaf]] = defaultdict(list)
+    for leaf in sorted(dry, key=lambda leaf: leaf.tick):
+        if cuts[leaf]:
+            groups[likeliest(cuts[leaf])].append(leaf)
+        elif leaf.stepped_at and leaf.dry > 2 * leaf.longest_dry:  # unlike a seldom chosen expert
+            groups[leaf.stepped_at].append(leaf)
+    for cause, leaves in groups.items():
+        effect = f"{listed(leaves)} got no gradient in the last {min(x.dry for x in leaves)} steps"
+        if isinstance(cause, Cut):
+            doubt = any(leaf.fed for leaf in leaves) or not cause.used
+            yield blame([cause], effect, {"its result used here": cause.used}, leaves, doubt)
+        else:
+            related = {"made here": leaves[0].site}
+            yield UNUSED.found(effect, cause, "stepped here", related, leaves, suspected=True)
+
+
+@run_rule
+def steps_stopped(run: Run) -> Iterator[Finding]:
+    """Only beside the rest of its model: a teacher or a critic that is done may get gradients."""
+    stepping = {x.root: x.optimizer for x in run.leaves if x.fed and x.unstepped < _LATELY}
+    groups: dict[tuple[Handover, bool], list[Leaf]] = defaultdict(list)
+    for leaf in run.leaves:
+        other = stepping.get(leaf.root)
+        if leaf.optimizer and other and leaf.unstepped >= _LATELY and not leaf.tended:
+            superseded = leaf.stepped_at is not None and other.tick > leaf.optimizer.tick
+            groups[other if superseded else leaf.optimizer, superseded].append(leaf)
+    for (built, superseded), leaves in groups.items():
+        steps = min(leaf.unstepped for leaf in leaves)
+        why = "only an older optimizer holds them" if superseded else "their optimizer did not step"
+        message = f"{listed(leaves)} got gradients and no update in the last {steps} steps: {why}"
+        role = "left out here" if superseded else "optimizer built here"
+        related = {"made here": leaves[0].site}
+        found = NOT_IN_OPTIMIZER.found(message, built.site, role, related, leaves, suspected=True)
+        yield found if superseded else replace(found, fix=_STEP)

@@ -1,0 +1,13 @@
+import torch
+from torch import nn
+
+inputs, targets = torch.randn(16, 4), torch.randn(16, 1)
+body, head = nn.Linear(4, 8), nn.Linear(8, 1)
+model = nn.Sequential(body, nn.Tanh(), head)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.05)
+start = [p.detach().clone() for p in model.parameters()]
+for _ in range(10):
+    penalty = sum((p - q).square().sum() for p, q in zip(model.parameters(), start, strict=True))
+    optimizer.zero_grad()
+    ((model(inputs) - targets).square().mean() + 0.01 * penalty).backward()
+    optimizer.step()
