@@ -59,13 +59,13 @@ def _stepped(run: Run) -> list[Leaf]:
     return [leaf for leaf in run.leaves if leaf.optimizer and leaf.stepped_at]
 
 
-def _strays(run: Run) -> list[Leaf]:
+def strays_of(run: Run) -> list[Leaf]:
     return [x for x in run.leaves if x.waited >= PATIENCE and not (x.optimizer or x.tended)]
 
 
 @run_rule
 def left_out(run: Run) -> Iterator[Finding]:
-    stepped, strays = _stepped(run), _strays(run)
+    stepped, strays = _stepped(run), strays_of(run)
     by_use = sorted((leaf for leaf in stepped if leaf.first_use), key=lambda x: -x.first_use)
     earliest = {leaf.root: leaf for leaf in by_use}  # of each model's trained leaves
     starts = {leaf.optimizer.site: leaf.first_use for leaf in by_use if leaf.optimizer}
@@ -123,7 +123,7 @@ def _why_left_out(leaf: Leaf, trained: Leaf, backbone: bool) -> _Why | None:
 @run_rule
 def replaced(run: Run) -> Iterator[Finding]:
     """Sharding replaces parameters too, and leaves no strays to be seen."""
-    stepped, strays = _stepped(run), _strays(run)
+    stepped, strays = _stepped(run), strays_of(run)
     known = {(x.root, x.name) for x in [*strays, *(leaf for leaf in stepped if leaf.fed)]}
     gone = [x for x in stepped if x.replaced and x.starved >= PATIENCE and not x.fed]
     if (gone := [x for x in gone if (x.root, x.name) not in known]) and gone[0].optimizer:

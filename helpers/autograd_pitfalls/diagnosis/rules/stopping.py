@@ -13,7 +13,7 @@ from ..findings import Finding, listed
 from . import run_rule
 from .arriving import NO_BACKWARD, UNUSED
 from .cuts import blame, explains_idleness, likeliest
-from .optimizers import NOT_IN_OPTIMIZER
+from .optimizers import NOT_IN_OPTIMIZER, strays_of
 
 _LATELY = 8  # steps
 _STEP = "Call `step()` on every optimizer. If these are meant to stay fixed, freeze them."
@@ -34,6 +34,7 @@ def passes_stopped(run: Run) -> Iterator[Finding]:
 
 @run_rule
 def gradients_stopped(run: Run) -> Iterator[Finding]:
+    """With no cut to show for it, a spell must be longer than a seldom chosen expert's were."""
     dry = {leaf for leaf in _dry(run) if leaf.dry_passless < _LATELY}
     cuts = defaultdict(list)
     for cut in filter(explains_idleness, run.cuts):
@@ -41,10 +42,11 @@ def gradients_stopped(run: Run) -> Iterator[Finding]:
             if cut.tick > leaf.reached_at:
                 cuts[leaf].append(cut)
     groups: dict[Cut | Site, list[Leaf]] = defaultdict(list)
+    replaced = bool(dry and strays_of(run))  # others get the gradients, which `optimizers` reports
     for leaf in sorted(dry, key=lambda leaf: leaf.tick):
         if cuts[leaf]:
             groups[likeliest(cuts[leaf])].append(leaf)
-        elif leaf.stepped_at and leaf.dry > 2 * leaf.longest_dry:  # unlike a seldom chosen expert
+        elif leaf.stepped_at and not replaced and leaf.dry > 2 * leaf.longest_dry:
             groups[leaf.stepped_at].append(leaf)
     for cause, leaves in groups.items():
         effect = f"{listed(leaves)} got no gradient in the last {min(x.dry for x in leaves)} steps"
