@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 from collections.abc import Mapping, Sequence
 from itertools import cycle
 from typing import Any
@@ -10,6 +11,7 @@ from .picture import Picture
 from .text import one_line
 
 _LINES = [("#c4320a", "-"), ("#0b62a8", "--"), ("#2b7a3d", ":"), ("#6b4fa0", "-.")]
+_DIGITS = re.compile(r"(?<=\.\d\d)\d+")
 _LEGEND: dict[str, Any] = {"frameon": False, "borderpad": 0, "borderaxespad": 0.3}
 
 
@@ -64,7 +66,8 @@ def chart(
             return buffer.getvalue()
 
     points = {name: [float(value) for value in values] for name, values in curves.items()}
-    svg = render("svg").decode()
+    # A path's last digits differ between processors. Two decimals are finer than any screen.
+    svg = re.sub(r' d="[^"]*"', lambda path: _DIGITS.sub("", path[0]), render("svg").decode())
     return Picture(svg[svg.index("<svg") :], title, png=lambda: render("png"))
 
 
