@@ -12,6 +12,7 @@ from ...graph.internals import GradFn, grad_fn_of, storage_of
 from ..facts import ResultChangedUnrecorded, Site
 from . import sites
 from .history import Call, Pass, Write, origin, saved_in
+from .rewrites import Rewrites
 from .traits import QUANTISE, RUNNING_STATISTICS
 from .watcher import Watcher
 from .writes import changed
@@ -22,16 +23,18 @@ Callers = tuple[tuple[CodeType, int], ...]
 class HiddenWrites(Watcher):
     """To a tensor that a node has saved."""
 
-    calls = RUNNING_STATISTICS.calls
+    calls = RUNNING_STATISTICS.calls | {"data"}
 
     def start(self) -> None:
+        self.rewrites = Rewrites(self.history)
         self.sharded: weakref.WeakSet[Storage] = weakref.WeakSet()
         # Statistics that a node in eval mode depends on, and the latest update of each.
         self.statistics: weakref.WeakKeyDictionary[Storage, tuple[Write, Callers] | None]
         self.statistics = weakref.WeakKeyDictionary()
 
     def write(self, tensor: Tensor, write: Write) -> None:
-        """FSDP frees weights, and gathers the same values into them again."""
+        self.rewrites.written(tensor, write)
+        # FSDP frees weights, and gathers the same values into them again.
         distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
         if distributed and not tensor.grad_fn and (storage := storage_of(tensor)) is not None:
             caller = next(f for f in sites.frames() if f.f_globals.get("__name__") != "torch._ops")
@@ -39,6 +42,9 @@ class HiddenWrites(Watcher):
                 self.sharded.add(storage)
 
     def call(self, call: Call) -> None:
+        if call.name == "data":
+            self.rewrites.data_read(call)
+            return
         training = call.kwargs["training"] if "training" in call.kwargs else call.args[5]
         if not (self.statistics if training else call.outputs[0].requires_grad):
             return
@@ -64,7 +70,8 @@ class HiddenWrites(Watcher):
                 continue
             if storage in self.sharded:
                 continue
-            if writes := self.history.writes_after(tensor, saved.tick):
+            writes = self.history.writes_after(tensor, saved.tick)
+            if writes and not self.rewrites.changed_nothing(tensor, writes[0]):
                 self.note(changed(self.history, node, tensor, writes[0], backward))
                 return
             update = self.statistics.get(storage)
