@@ -1,7 +1,8 @@
 """Search the heap for what keeps the graphs of finished steps alive.
 
-Budget: four searches in a run, and only while such graphs pile up. Each goes through the heap four
-times and through the live graphs once. A container is then watched for as many steps as have run.
+Budget: six searches in a run, each when twice as many steps' graphs are alive as at the last. Each
+goes through the heap four times and through the live graphs twice. A container is then watched for
+as many steps as have run.
 """
 
 import gc
@@ -20,23 +21,24 @@ from ..facts import ContainerGrew, GraphsLeftInGrad, GraphsPiledUp, Site
 from .lines import LineWatch
 
 _PILE = 3  # finished steps whose graphs are all still alive
-_SEARCHES = 4
+_SEARCHES = 6
 _SAMPLE = 6  # lines, and tensors from each, whose owners are looked for
 
 
 class Holders(Watcher):
     def start(self) -> None:
-        self.searches = self.next_search = self.watch_until = 0
+        self.searches = self.watch_until = 0
+        self.worth_a_search = _PILE + 2  # live rounds
         self.watch = LineWatch(self.history)
 
     def after_backward(self, backward: Pass) -> None:
         mark = backward.mark
         if mark.step > self.watch_until:
             self.flush()
-        piling = len(self.history.rounds) > _PILE + 1 and not backward.nested
-        if piling and self.searches < _SEARCHES and mark.step >= self.next_search:
+        alive = len(self.history.rounds)
+        if alive >= self.worth_a_search and self.searches < _SEARCHES and not backward.nested:
             self.searches += 1
-            self.next_search, self.watch_until = mark.step + 2**self.searches, 2 * mark.step
+            self.worth_a_search, self.watch_until = 2 * alive - 2, 2 * mark.step
             if self.search():
                 self.searches = _SEARCHES
             elif mark.create_graph and backward.accumulates:
@@ -51,7 +53,8 @@ class Holders(Watcher):
         live = [(t, n) for t in gc.get_objects() if id(type(t)) in plain and (n := grad_fn_of(t))]
         graph = walk.in_engine_order(node for _, node in live)
         spread_origins(graph)
-        if joins := self.joins(graph):
+        outdated = self.outdated(graph)
+        if joins := self.joins(graph, outdated):
             self.note(GraphsPiledUp(joins.most_common(1)[0][0], joined=True))
             return True
         by_line: dict[Site, dict[Round, Tensor]] = defaultdict(dict)
@@ -60,7 +63,8 @@ class Holders(Watcher):
             made = origin(node)
             if made.round and made.round is not self.history.round and node not in inner:
                 by_line[made.site].setdefault(made.round, tensor)
-        piles = ((site, kept) for site, kept in by_line.items() if len(kept) >= _PILE)
+        old = {origin(node).site for node in outdated - inner}
+        piles = ((at, kept) for at, kept in by_line.items() if len(kept) >= _PILE and at in old)
         level = {
             id(tensor): (tensor, {(site, number)})
             for site, kept in islice(piles, _SAMPLE)
@@ -73,7 +77,25 @@ class Holders(Watcher):
             self.follow(*found)
         return bool(found)
 
-    def joins(self, graph: walk.Graph) -> Counter[Site]:
+    def outdated(self, graph: walk.Graph) -> set[GradFn]:
+        """The nodes with work behind them whose own parameters have since had several steps.
+
+        Other optimizers' steps finish nothing: an actor's graphs wait while its critic trains.
+        """
+        due: dict[GradFn, int | None] = {}  # the tick before which that holds, if any is optimized
+        found: set[GradFn] = set()
+        for node in reversed(graph):
+            behind = [target for target, _ in graph[node] if target is not None]
+            ticks = [tick for target in behind if (tick := due[target]) is not None]
+            if walk.is_leaf(node) and self.history.leaf(node.variable).optimizer:
+                writes = self.history.writes_after(node.variable, 0)
+                ticks = [([0] * _PILE + [w.tick for w in writes if w.how == "step"])[-_PILE]]
+            due[node] = tick = max(ticks, default=None)
+            if behind and (origin(node).tick < (tick or 0) or found.intersection(behind)):
+                found.add(node)
+        return found | {node for node, tick in due.items() if tick is None}
+
+    def joins(self, graph: walk.Graph, outdated: set[GradFn]) -> Counter[Site]:
         """The lines that merge graphs into one that spans many rounds, and that no pass has run."""
         rounds: dict[GradFn, set[Round | None]] = {}
         joins: Counter[Site] = Counter()
@@ -81,7 +103,7 @@ class Holders(Watcher):
             behind = [rounds[target] for target, _ in graph[node] if target is not None]
             every = {origin(node).round}.union(*behind) - {None, self.history.round}
             rounds[node] = set(islice(every, _PILE))
-            if len(every) >= _PILE and len(behind) > 1 and not last_run(node):
+            if len(every) >= _PILE and len(behind) > 1 and node in outdated and not last_run(node):
                 joins[origin(node).site] += 1
         return joins
 
