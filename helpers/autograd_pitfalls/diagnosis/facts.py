@@ -47,6 +47,7 @@ class Birth:
     tick: int = 0
     by_user: bool = False  # and not inside a library's own model
     in_module: bool = False  # while one of the user's modules was being built
+    stack: tuple[Site, ...] = ()  # the user's, from the inside out
     label: str = ""
     parent: "Birth | None" = None
 
@@ -127,7 +128,7 @@ class Deliveries:
 
 @dataclass
 class Clipping:
-    """What one line's clipping acted on. Each call counts in one of the last four at most."""
+    """What one line's clipping acted on. Each call counts in one of the last five at most."""
 
     leaf: Leaf | None = None  # one of those that it was given
     copies: bool = False  # it returns new tensors, and `applied` counts any use of them
@@ -135,6 +136,7 @@ class Clipping:
     applied: int = 0  # gradients that a step then used
     spent: int = 0  # gradients that a step had used already
     nothing: int = 0  # no parameters at all
+    bare: int = 0  # trainable parameters, none of which had a gradient
     scaled: int = 0  # gradients that a loss scaler had yet to unscale
 
 
@@ -156,6 +158,7 @@ class Cut:
     guessed: bool = False  # it stands for a tensor that was made just after such an escape
     scored: bool = False  # a sample whose log-probability was taken, as in REINFORCE
     used: Site | None = None  # where what left it first went into a graph
+    target: bool = False  # there it was what something else is compared with
 
 
 # Things that happened.
@@ -243,6 +246,7 @@ class NoGraph(Fact):
     cuts: tuple[Cut, ...] = detail(())  # that its values came through
     leaf: Leaf | None = detail(None)
     made_at: Site | None = detail(None)
+    literal: Site | None = detail(None)  # where the program spelled that number out
 
 
 @dataclass(frozen=True)
@@ -287,6 +291,13 @@ class MovedAnyway(Fact):
     attempt: Literal["attribute", "copy", "old gradient", "mask", "hook"]
     site: Site
     decays: bool = detail(False)  # its optimizer has weight decay
+
+
+@dataclass(frozen=True)
+class MaskShifted(Fact):
+    """Entries whose gradient the program had been zeroing got through, as under a top-k."""
+
+    leaf: Leaf
 
 
 @dataclass(frozen=True)

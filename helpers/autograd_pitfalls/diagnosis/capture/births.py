@@ -21,6 +21,7 @@ _OUTPUT = re.compile(r"_+\d*")  # as IPython names its results
 def note(birth: Birth, module: nn.Module | None = None) -> None:
     """A module is born on the line that constructs it, not inside its own `__init__`."""
     birth.tick, birth.by_user = next(clock), sites.called_by_user()
+    birth.stack = sites.stack()
     for frame in sites.own_frames():
         builder = locals_of(frame).get("self") if frame.f_code.co_name == "__init__" else None
         if module is not None and builder is module:

@@ -9,6 +9,7 @@ from ...graph import walk
 from ..facts import Leaf, NoGraph, Site
 from . import scopes, sites
 from .history import Call, Pass, Raised, origin
+from .literals import Literals
 from .terms import IdleTerms
 from .trail import Trail
 from .watcher import Watcher
@@ -19,6 +20,7 @@ class Cuts(Watcher):
 
     def start(self) -> None:
         self.trail = Trail(self.history)
+        self.literals = Literals()
         self.terms = IdleTerms(self.trail)
         self.last_pass: tuple[Site, list[Leaf]] | None = None
         self.none_read: NoGraph | None = None  # until its line raises
@@ -27,6 +29,7 @@ class Cuts(Watcher):
 
     def any_call(self, call: Call) -> None:
         self.trail.follow(call)
+        self.literals.follow(call)
 
     def optimizer_given(self, tensors: list[Tensor], site: Site) -> None:
         self.optimized = True
@@ -46,7 +49,8 @@ class Cuts(Watcher):
                     leaf.changed = True
 
     def before_backward(self, backward: Pass) -> None:
-        escapes = [cut for cut in self.trail.escapes if cut.family != "grad off"]
+        literal = self.literals.line_of(backward.roots[0])
+        escapes = [cut for cut in self.trail.escapes if cut.family != "grad off" and not literal]
         self.trail.escapes = []
         backward.notes[__name__] = escapes
         for root in backward.roots:
@@ -93,7 +97,8 @@ class Cuts(Watcher):
         backward = raised.backward
         if backward and raised.cause == "no-graph":
             cuts = tuple(self.trail.behind(backward.roots) or backward.notes.get(__name__, ()))
-            self.note(NoGraph("loss", raised.site, cuts, made_at=scopes.now.scope.grad_off))
+            literal = self.literals.line_of(backward.roots[0])
+            self.note(NoGraph("loss", raised.site, cuts, None, scopes.now.scope.grad_off, literal))
         elif backward and raised.cause == "not-in-graph":
             for tensor in backward.inputs:
                 if isinstance(tensor, Tensor) and walk.node_of(tensor) not in backward.whole:

@@ -101,7 +101,7 @@ class Ledger(Watcher):
     def optimizer_given(self, tensors: list[Tensor], site: Site) -> None:
         for tensor in tensors:
             self.history.enrol(leaf := self.history.leaf(tensor), tensor)
-            leaf.trainable = tensor.requires_grad
+            leaf.trainable, leaf.unstepped = tensor.requires_grad, 0
             self.account(leaf, tensor)
             self.indirect.add(leaf)
 
@@ -303,6 +303,8 @@ class Ledger(Watcher):
         if limit < 1e6:  # a larger one is a way to measure the norm
             clip = self.clip(site, limit)
             clip.line.nothing += not tensors
+            if all(tensor.grad is None for tensor in tensors):
+                clip.line.bare += any(tensor.requires_grad for tensor in tensors)
             for tensor in tensors:
                 leaf = self.history.leaf(tensor)
                 self.clipped(leaf, self.account(leaf, tensor), clip)

@@ -15,7 +15,8 @@ from ...graph.internals import GradFn, grad_fn_of, storage_of
 from ..facts import Cut, Site
 from . import scopes, sites
 from .history import Call, History, last_run, origin
-from .traits import COPY, ESCAPE, FLAT, SUM
+from .literals import is_spelled_out
+from .traits import COPY, DRAW, ESCAPE, FLAT, SUM
 
 # In a node's metadata: the cuts whose values it takes in, and those of derivatives that it adds.
 REJOINED, DERIVATIVES = f"{__name__}.rejoined", f"{__name__}.derivatives"
@@ -68,10 +69,11 @@ class Trail:
             self._carrying[storage] = cuts
 
     def cut(self, site: Site, family: Any, how: str, switch: Site | None = None) -> Cut:
+        flat = how in FLAT.calls or how in DRAW.calls and family == "no slope" and not switch
         # A distribution checks its arguments with `==` on the line that then samples from it.
-        key = (switch or site, how if how in FLAT.calls else family, switch is None)
+        key = (switch or site, how if flat else family, switch is None)
         if key not in self.cuts:
-            self.cuts[key] = Cut(site, family, how, switch, flat=how in FLAT.calls)
+            self.cuts[key] = Cut(site, family, how, switch, flat=flat)
             self.history.run.cuts.append(self.cuts[key])
         return self.cuts[key]
 
@@ -95,11 +97,15 @@ class Trail:
             if (storage := storage_of(constant[0])) is not None and storage not in self._carrying:
                 self.carry(constant[0], frozenset([self.cut(call.site, "frozen", name)]))
             return
-        if name in COPY.calls and outputs and not call.inputs:
+        if name == "data=" and grad_fn_of(call.args[1]) is not None:
+            if taken := self._note_cut(call, [call.args[1]]):
+                taken.used = taken.used or call.site
+            return
+        if name in COPY.calls and outputs and not call.inputs and not is_spelled_out(call):
             behind = self._guess(call)
         if made_leaf or outputs and torch.is_grad_enabled() and grad_fn_of(outputs[0]) is not None:
-            for cut in behind:
-                cut.used = cut.used or call.site
+            for cut in (cut for cut in behind if not cut.used):
+                cut.used, cut.target = call.site, name == "sub" or name.endswith("_loss")
             behind = frozenset(cut for cut in behind if cut.family != "frozen")
             if behind and call.young and outputs:
                 self._note_rejoining(call, outputs[0], tracked if made_leaf else constant)
@@ -107,6 +113,8 @@ class Trail:
                 self._note_term(call, constant, frozenset(c for c in behind if not c.guessed))
             elif name in FLAT.calls:
                 self._note_cut(call, tracked)
+            elif name in DRAW.calls and (drawn := self._note_cut(call, tracked)):
+                call.result.grad_fn.metadata[REJOINED] = frozenset([drawn])
             return
         if outputs and name not in COPY.calls and any(outputs[0] is tensor for tensor in tracked):
             return  # it handed its input back, or wrote to it
@@ -174,7 +182,7 @@ class Trail:
         if self.history.functions_running:
             reentrant = self.history.functions_running[-1].__name__ == "CheckpointFunction"
             return "reentrant" if reentrant else None
-        if name in COPY.calls or name in ESCAPE.calls:
+        if name in COPY.calls or name in ESCAPE.calls or name == "data=":
             return "copy"
         if torch.is_grad_enabled():
             return "no slope"

@@ -30,6 +30,10 @@ COPY = _trait("detach detach_ data tensor as_tensor new_tensor Parameter")
 ESCAPE = _trait("item tolist numpy __array__ __float__ __int__")
 # Differentiable, with slope zero.
 FLAT = _trait("round floor ceil sign trunc", "Round Floor Ceil Sign Trunc")
+# Random, with a node that passes back zeros.
+DRAW = _trait("normal bernoulli poisson")
+# Makes a tensor whose values are in its name.
+FILLED = _trait("zeros ones zeros_like ones_like new_zeros new_ones")
 SUM = _trait("add add_ sub sub_ __radd__ __rsub__ rsub", "Add Sub Rsub")
 # Passes a constant term on as a constant term.
 LINEAR = _trait(nodes="Neg Sum Mean Stack ToCopy")

@@ -1,8 +1,8 @@
 """Compare weights before and after a step: did they move, and only where they should?
 
 Budget: each optimizer's first four steps, and then steps 8, 16, 32 and so on, and four after a new
-line edits a gradient; any step at which the learning rate has doubled; and once for a report. At
-most 1,024 entries of each parameter, and its sum; one read per device.
+line edits a gradient or a mask first fails; any step at which the learning rate has doubled; and
+once for a report. At most 1,024 entries of each parameter, and its sum; one read per device.
 """
 
 import weakref
@@ -16,9 +16,9 @@ from torch.optim import Optimizer
 
 from ..capture import sites
 from ..capture.flows import plain
-from ..capture.history import FIRST_SAMPLES, Call, Pass, Write
+from ..capture.history import FIRST_SAMPLES, Call, Pass, Write, is_sampled
 from ..capture.watcher import Watcher
-from ..facts import UNKNOWN, Leaf, MovedAnyway, Site
+from ..facts import UNKNOWN, Leaf, MaskShifted, MovedAnyway, Site
 
 _ENTRIES = 1024
 
@@ -31,7 +31,9 @@ class Probe:
     before: Tensor | None = None  # this step
     pushed: Tensor | None = None  # which have had a gradient
     delivered: Tensor | None = None  # which had one before the program touched it
-    held: Tensor | None = None  # which it has zeroed at every step
+    held: Tensor | None = None  # which it has been zeroing
+    released: Tensor | None = None  # which it was zeroing until this step
+    failed: bool = False  # held entries have moved
     masked_at: Site | None = None
     editors: set[Site] = field(default_factory=set)  # the lines that have changed its gradient
     studied_until: int = FIRST_SAMPLES  # a count of its steps
@@ -53,6 +55,8 @@ class Movement(Watcher):
         self.looked = False  # whether any probe has ever had `delivered`
         self.rates: dict[int, float] = {}  # at the last step studied, by the optimizer's id
         self.flushed_at = 0  # a count of steps
+        # Until the leaf's next step, since the program may yet put those entries back.
+        self.unmended: dict[Leaf, MovedAnyway] = {}
         self.hooks: weakref.WeakKeyDictionary[Leaf, Site] = weakref.WeakKeyDictionary()
 
     def probe(self, leaf: Leaf, tensor: Tensor) -> Probe:
@@ -77,11 +81,16 @@ class Movement(Watcher):
             return
         if setting:
             probe.edited(known[1], site)
-        elif probe.delivered is None and known[1].fed < probe.studied_until:
+        elif probe.delivered is None and (
+            known[1].fed < probe.studied_until or is_sampled(known[1].fed + 1)
+        ):
             probe.delivered, self.looked = _sample(grad) != 0, True
 
     def write(self, tensor: Tensor, write: Write) -> None:
-        for leaf in () if write.site.inside else self.history.memory(tensor).grads_under(tensor):
+        memory = self.history.memory(tensor)
+        if memory.leaf:
+            self.unmended.pop(memory.leaf, None)
+        for leaf in () if write.site.inside else memory.grads_under(tensor):
             if leaf in self.probes and not sites.caller().startswith("torch."):
                 self.probes[leaf].edited(leaf, write.site)
 
@@ -90,6 +99,8 @@ class Movement(Watcher):
             probe.delivered = probe.masked_at = None
 
     def step(self, optimizer: Optimizer, parameters: dict[Leaf, Tensor], site: Site) -> None:
+        for leaf in [leaf for leaf in self.unmended if leaf in parameters]:
+            self.note(self.unmended.pop(leaf))
         rates = (group.get("lr") for group in optimizer.param_groups)
         rate = max((lr for lr in rates if isinstance(lr, float | int)), default=0)
         probing = self.history.probing(optimizer) or rate > 2 * self.rates.get(id(optimizer), 0)
@@ -112,9 +123,11 @@ class Movement(Watcher):
             return
         pushed = _sample(tensor.grad) != 0
         probe.pushed = pushed if probe.pushed is None else probe.pushed | pushed
-        if masking:
-            zeroed = ~pushed if probe.delivered is None else probe.delivered & ~pushed
-            probe.held = (zeroed if probe.held is None else probe.held | zeroed) & ~probe.pushed
+        if masking and probe.delivered is None:  # what a hook was given is not known
+            probe.held = ~probe.pushed
+        elif masking and probe.delivered is not None:
+            held = torch.zeros_like(pushed) if probe.held is None else probe.held
+            probe.held, probe.released = (held | probe.delivered) & ~pushed, held & pushed
 
     def stepped(self, optimizer: Optimizer, parameters: dict[Leaf, Tensor], site: Site) -> None:
         if not self.open:
@@ -122,16 +135,21 @@ class Movement(Watcher):
         self.open = False
         decays = any(group.get("weight_decay") for group in optimizer.param_groups)
         resting = {id(t) for g in optimizer.param_groups if not g.get("lr", 1) for t in g["params"]}
-        for leaf, tensor, (ever, now, pushed, moved, held) in self.compare(parameters):
+        for leaf, tensor, (ever, now, pushed, moved, held, released) in self.compare(parameters):
             leaf.changed |= ever > 0
             if tensor.element_size() == 2 and pushed and id(tensor) not in resting:
                 leaf.moved_share = moved / pushed
             if now and leaf.reached and not tensor.requires_grad:
                 self.note(MovedAnyway(leaf, "old gradient", leaf.frozen_at or UNKNOWN))
-            if held and (line := self.probes[leaf].masked_at):
-                self.note(MovedAnyway(leaf, "mask", line, decays))
+            probe = self.probes[leaf]
+            if released:
+                self.note(MaskShifted(leaf))
+            elif held and probe.masked_at:
+                self.unmended[leaf] = MovedAnyway(leaf, "mask", probe.masked_at, decays)
+                if not probe.failed:
+                    probe.failed, probe.studied_until = True, leaf.fed + FIRST_SAMPLES
             elif held and leaf in self.hooks:
-                self.note(MovedAnyway(leaf, "hook", self.hooks[leaf], decays))
+                self.unmended[leaf] = MovedAnyway(leaf, "hook", self.hooks[leaf], decays)
 
     def flush(self) -> None:
         """What had not moved at the last step that was studied may have moved since."""
@@ -144,7 +162,7 @@ class Movement(Watcher):
             wanted = leaf.fed and (not leaf.changed or leaf.moved_share is not None)
             if wanted and tensor is not None and _dense(tensor):
                 doubtful[leaf], probe.before = tensor, _sample(tensor)
-        for leaf, _, (ever, _, pushed, moved, _) in self.compare(doubtful):
+        for leaf, _, (ever, _, pushed, moved, *_) in self.compare(doubtful):
             leaf.changed |= ever > 0
             if leaf.moved_share is not None and pushed:
                 leaf.moved_share = max(leaf.moved_share, moved / pushed)
@@ -156,21 +174,24 @@ class Movement(Watcher):
             if (probe := self.probes.get(leaf)) and probe.before is not None:
                 now = _sample(tensor)
                 asked.setdefault(now.device, []).append((leaf, tensor, _counts(probe, now, tensor)))
-                probe.before = probe.delivered = None
+                probe.before = probe.delivered = probe.released = None
         for group in asked.values():
             leaves, tensors, counts = zip(*group, strict=True)
             yield from zip(leaves, tensors, torch.stack(counts).tolist(), strict=True)
 
 
 def _counts(probe: Probe, now: Tensor, tensor: Tensor) -> Tensor:
-    """Entries that ever moved; moved now; were pushed; of those, moved; were held, yet moved."""
+    """Entries that ever moved; moved now; were pushed; of those, moved; were held, yet moved; were
+    released."""
     if now.shape != probe.first.shape or now.dtype != probe.first.dtype:  # resized, or cast
-        probe.first, probe.total, probe.pushed, probe.held = now, _total(tensor), None, None
+        probe.first, probe.total = now, _total(tensor)
+        probe.pushed = probe.held = probe.released = None
     assert probe.before is not None
     ever, just = now != probe.first.to(now.device), now.ne(probe.before)
     none = torch.zeros_like(ever)
-    pushed, held = (none if mask is None else mask for mask in (probe.pushed, probe.held))
-    counts = torch.stack([ever, just, pushed, pushed & ever, held & just]).sum(1)
+    masks = probe.pushed, probe.held, probe.released
+    pushed, held, released = (none if mask is None else mask for mask in masks)
+    counts = torch.stack([ever, just, pushed, pushed & ever, held & just, released]).sum(1)
     if tensor.numel() > _ENTRIES:  # the entries that moved may not be among those sampled
         counts[0] += _total(tensor) != probe.total.to(now.device)
     return counts

@@ -2,6 +2,7 @@
 term of the loss that is a constant."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from ..facts import ConstantTerm, Cut, CutRejoins, Leaf, NoGraph, Run, Site, Unreduced
 from ..findings import Finding, Kind, listed
@@ -38,6 +39,7 @@ NO_BACKWARD = Kind(
     "That `step()` raises nothing proves nothing: it skips each parameter whose `.grad` is None.",
     summary="An optimizer stepped again and again with no backward pass in between.",
 )
+_SKIP = "Skip `backward()` and `step()` when there is nothing to learn from, as in an empty batch."
 
 
 @rule(NoGraph)
@@ -51,6 +53,10 @@ def no_graph(fact: NoGraph, run: Run) -> Iterator[Finding]:
     }[fact.what]
     if cuts:
         yield blame(cuts, effect, {"needed here": fact.site})
+    elif fact.what == "loss" and fact.literal:
+        message = "the loss is a number that was written out, and no parameter went into it"
+        found = FROZEN.found(message, fact.literal, "made here", {"raised here": fact.site})
+        yield replace(found, fix=_SKIP)
     elif fact.what == "loss":
         message = "nothing that the loss was computed from requires a gradient"
         yield FROZEN.found(message, fact.made_at or fact.site, "here", {"raised here": fact.site})
@@ -122,10 +128,11 @@ def _unfed(
     for cause, group in groups.items():
         effect = f"{listed(group)} {fate}"
         if isinstance(cause, Cut):
-            if cause.escaped and not cause.used:  # a Python number cannot be followed
+            if (cause.escaped or cause.family == "copy") and not cause.used:
                 effect += " (if that value is only logged, they are simply unused)"
             related = {"needed here": site} if site else {"its result used here": cause.used}
-            yield blame([cause], effect, related, group)
+            others = (cut.site for cut in below[group[0]] if cut.used and cut is not cause)
+            yield blame([cause], effect, {"also cut here": next(others, None), **related}, group)
         else:
             related = {"made here": group[0].site, "raised here": site}
             yield kind.found(f"{effect}: {_FATES[cause[1]]}", *cause, related, group)
@@ -159,7 +166,7 @@ def one_route_cut(run: Run) -> Iterator[Finding]:
     """It looks just like a stop-gradient that is meant. The less usual ways to write one lead."""
     facts = {fact.cut: fact for fact in reversed(list(run.all(CutRejoins)))}
     for cut in sorted(facts, key=lambda c: (c.family == "grad off", c.how == "detach", c.tick)):
-        sampled = cut.family == "no slope" and cut.switch and not cut.scored
+        sampled = cut.family == "no slope" and (cut.switch or cut.flat) and not cut.scored
         again = run.count(facts[cut]) > 1 or run.checked.passes < 2  # unlike a model's copying
         if again and (sampled or cut.family in ("copy", "grad off")) and not cut.site.inside:
             trained = [leaf for leaf in cut.leaves if leaf.optimizer]

@@ -83,7 +83,7 @@ def blame(
 ) -> Finding:
     cut = likeliest(cuts)
     kind, cause = _CAUSES[cut.family]
-    how = "sample" if cut.family == "no slope" and cut.switch else cut.how.strip("_")
+    how = "sample" if cut.family == "no slope" and cut.switch else cut.how.strip("_=")
     how = f"torch.{how}" if how in ("tensor", "as_tensor") else how
     role = "turned off here" if kind is FROZEN or kind is GRAD_OFF and cut.switch else "cut here"
     message, lines = f"{cause.format(how)}: {effect}", {"computed here": cut.site, **related}
@@ -92,11 +92,12 @@ def blame(
 
 
 def likeliest(cuts: Collection[Cut]) -> Cut:
-    """Of several cuts on one path, the one that the loss depended on; logging comes last."""
+    """Of several cuts on one path, the one that the loss depended on. Targets and logs go last."""
 
-    def evidence(cut: Cut) -> tuple[bool, bool, bool, int]:
+    def evidence(cut: Cut) -> tuple[bool, bool, bool, bool, int]:
         trains = any(leaf.optimizer for leaf in cut.leaves)
-        return trains, bool(cut.used), cut.family == "copy" and cut.how != "item", -cut.tick
+        copy = cut.family == "copy" and cut.how != "item"
+        return trains, bool(cut.used), not cut.target, copy, -cut.tick
 
     return max(cuts, key=evidence)
 

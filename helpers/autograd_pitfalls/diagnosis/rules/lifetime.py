@@ -44,7 +44,8 @@ CAST = Kind(
 CARRIED = Kind(
     "carried-state",
     "08_carried_state",
-    "Detach what you carry from one step to the next: `state = state.detach()`.",
+    "Detach what you carry from one step to the next: `state = state.detach()`. If it is a list "
+    "or a total of the terms of a loss, start it afresh after each backward pass.",
     "`retain_graph=True` sends each pass through all earlier steps, whose weights have changed.",
     _FOLLOWS,
     summary="A pass went back into the last step's graph, through a tensor that was carried over.",

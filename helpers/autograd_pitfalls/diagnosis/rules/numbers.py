@@ -72,6 +72,10 @@ _STEP_FIX = (
     "Keep the parameters in float32 and use `torch.autocast`: in float16, Adam's `eps` rounds to "
     "zero. Otherwise check the optimizer's settings, its learning rate first."
 )
+_SOFTMAX_FIX = (
+    "Softmax gives NaN for a row that holds inf, or only -inf. If a mask can cover a whole row, "
+    "leave such rows out, or fill with `torch.finfo(dtype).min`."
+)
 _OPERANDS = {
     **dict.fromkeys(("self", "input", "mat1"), "its input"),
     **dict.fromkeys(("other", "mat2"), "its second input"),
@@ -117,7 +121,8 @@ def _from_source(source: Source, when: str, related: Lines) -> Finding:
     if made := source.made_by:
         operation = made.node.partition("Backward")[0]
         message = f"the forward pass makes NaN or inf {when}, {likely}in {operation}{values(made)}"
-        return SINGULAR.found(message, site, "born here", related, node=made.number)
+        found = SINGULAR.found(message, site, "born here", related, node=made.number)
+        return replace(found, fix=_SOFTMAX_FIX) if operation.endswith("Softmax") else found
     value = "inf" if math.isinf(source.value) else "NaN"
     if source.what == "data":
         message = f"{name} {likely}already holds {value} when it is used {when}"

@@ -1,6 +1,7 @@
 """Parameters that get gradients, and that no optimizer trains."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 from ..facts import UNKNOWN, Birth, Failure, Leaf, NonLeaf, Run, Site
@@ -72,9 +73,13 @@ def left_out(run: Run) -> Iterator[Finding]:
     busy = {leaf.optimizer for leaf in stepped if leaf.fed and leaf.starved < PATIENCE}
     idle = [leaf for leaf in stepped if leaf.optimizer not in busy]  # it trains nothing, by now
     last_use = {leaf.root: leaf.first_use for leaf in sorted(strays, key=lambda x: x.first_use)}
+    lately = {leaf.optimizer: leaf for leaf in sorted(stepped, key=lambda x: x.reached_at)}
     groups: dict[tuple[_Why, Site, Site | None], list[Leaf]] = {}
     for leaf in strays:
         trained = earliest.get(leaf.root) or leaf.beside or (idle[-1] if idle else None)
+        alone = not trained  # it has backward passes of its own
+        if alone and leaf.piling and leaf.parent:
+            trained = min(lately.values(), key=partial(_apart, leaf), default=None)
         if not (trained and trained.optimizer):
             continue
         start = (
@@ -82,6 +87,7 @@ def left_out(run: Run) -> Iterator[Finding]:
         )
         backbone = leaf.parent is not None and last_use[leaf.root] < start  # under a trained head
         if why := _why_left_out(leaf, trained, backbone):
+            why = why._replace(suspected=why.suspected or alone)
             groups.setdefault((why, trained.optimizer.site, trained.stepped_at), []).append(leaf)
     for (why, built, step), leaves in groups.items():
         message = f"{listed(leaves)} got gradients and no update: {why.reason}"
@@ -89,6 +95,10 @@ def left_out(run: Run) -> Iterator[Finding]:
         related |= {"stepped here": step} if built == UNKNOWN and step else {}
         about = leaves if why.suspected else ()
         yield why.kind.found(message, why.site, why.role, related, about, suspected=why.suspected)
+
+
+def _apart(one: Leaf, other: Leaf) -> int:
+    return abs(one.reached_at - other.reached_at)
 
 
 def _why_left_out(leaf: Leaf, trained: Leaf, backbone: bool) -> _Why | None:
@@ -110,7 +120,11 @@ def _why_left_out(leaf: Leaf, trained: Leaf, backbone: bool) -> _Why | None:
         late: Birth = leaf
         while late.parent and late.parent.tick > tick:
             late = late.parent
-        return _Why(NOT_IN_OPTIMIZER, "made after the optimizer", late.site, "made here")
+        reason = "made after the optimizer"
+        called = next((site for site in late.stack if site not in trained.root.stack), None)
+        if called and late.site == trained.root.site:  # a factory that made both is innocent
+            return _Why(NOT_IN_OPTIMIZER, reason, called, "made by this call")
+        return _Why(NOT_IN_OPTIMIZER, reason, late.site, "made here")
     # A branch that only some steps use is starved too, but the passes that reach `leaf` reach it.
     abandoned = trained.starved >= PATIENCE and not (same_model or leaf.beside)
     if abandoned or not (trained.reached or trained.fed):

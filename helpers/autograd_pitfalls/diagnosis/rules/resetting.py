@@ -1,6 +1,7 @@
 """`zero_grad`: gradients that are reset too seldom, or too soon."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ..facts import Leaf, LeftOver, Run, Site
 from ..findings import Finding, Kind, listed
@@ -21,6 +22,7 @@ ZEROED_EARLY = Kind(
     ("unused-parameter", "cut-graph", "non-differentiable-op", "grad-mode-off"),
     summary="Gradients were cleared before any step had used them.",
 )
+_BY_HAND = "Set each parameter's `.grad` to None after its update."
 
 
 @run_rule
@@ -44,7 +46,11 @@ def left_over(run: Run) -> Iterator[Finding]:
             culprit, role = first.cleared_at, "cleared only here"
         else:
             culprit, role = backward, "adds to the old gradient"
-        yield NEVER_ZEROED.found(message, culprit, role, related, leaves, suspected=stray)
+        along = (x.cleared_at for x in run.leaves if x.reached_at == first.leaf.reached_at)
+        if not (stray or first.cleared_at):
+            related["others are cleared here"] = next(filter(None, along), None)
+        found = NEVER_ZEROED.found(message, culprit, role, related, leaves, suspected=stray)
+        yield found if first.leaf.optimizer else replace(found, fix=_BY_HAND)
 
 
 @run_rule

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..facts import UNKNOWN, Leaf, MovedAnyway, Run, Site, Untied
+from ..facts import UNKNOWN, Leaf, MaskShifted, MovedAnyway, Run, Site, Untied
 from ..findings import Finding, Kind, listed
 from . import rule, run_rule
 
@@ -51,6 +51,8 @@ _IN_PLACE = "Clip in place, with `clamp_` or `nn.utils.clip_grad_value_`."
 
 @run_rule
 def clipping(run: Run) -> Iterator[Finding]:
+    trained = any(leaf.fed >= 2 for leaf in run.leaves)
+    unclipped = trained and not any(line.applied for line in run.clippings.values())
     for site, line in run.clippings.items():
         step = {"stepped here": line.leaf.stepped_at if line.leaf else None}
         if 2 * line.scaled > line.calls:
@@ -59,6 +61,13 @@ def clipping(run: Run) -> Iterator[Finding]:
         elif line.nothing >= 2 and line.applied <= 1:
             message = "it is given no parameters: an iterator over them has been used up"
             yield IDLE_CLIP.found(message, site, "clipped here", step)
+        elif line.bare == line.calls >= 2 and line.leaf and not line.leaf.stepped_at and unclipped:
+            message = (
+                f"it is given {line.leaf.root.name or 'tensors'}, which no pass gives a gradient, "
+                "and what is trained is not clipped"
+            )
+            finding = IDLE_CLIP.found(message, site, "clipped here", {"made here": line.leaf.site})
+            yield replace(finding, fix="Clip the parameters that the optimizer holds.")
         elif line.calls >= 2 and not line.applied and line.leaf and line.leaf.fed >= 2:
             why = "a step has used them already" if line.spent else "no step uses them"
             why = "the call returns a new tensor, which nothing uses" if line.copies else why
@@ -81,8 +90,9 @@ def frozen_yet_moving(run: Run) -> Iterator[Finding]:
     groups: dict[tuple[str, Site, bool], list[Leaf]] = {}
     for fact in run.all(MovedAnyway):
         masked = fact.attempt in ("mask", "hook")
-        # Weights that the program puts back after each step are held still after all.
-        if fact.leaf.changed and not (masked and (fact.leaf.tended or run.count(fact) < 2)):
+        # A mask that keeps shifting thins the gradient out, and is meant to hold nothing still.
+        lasting = run.count(fact) > max(1, 2 * run.count(MaskShifted(fact.leaf)))
+        if fact.leaf.changed and (lasting or not masked):
             groups.setdefault((fact.attempt, fact.site, fact.decays), []).append(fact.leaf)
     for (attempt, site, decays), leaves in groups.items():
         why = _ATTEMPTS[attempt].format("weight decay" if decays else "momentum")
@@ -93,7 +103,9 @@ def frozen_yet_moving(run: Run) -> Iterator[Finding]:
         else:
             culprit, role = site, "meant to be held here"
         message = f"{listed(leaves)} still changed: {why}"
-        yield MOVES.found(message, culprit, role, related, leaves, suspected=attempt == "hook")
+        shifting = attempt == "mask" and any(run.count(MaskShifted(leaf)) for leaf in leaves)
+        doubt = attempt == "hook" or shifting
+        yield MOVES.found(message, culprit, role, related, leaves, suspected=doubt)
 
 
 @run_rule

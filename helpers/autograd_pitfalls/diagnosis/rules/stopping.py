@@ -60,11 +60,12 @@ def gradients_stopped(run: Run) -> Iterator[Finding]:
 
 @run_rule
 def steps_stopped(run: Run) -> Iterator[Finding]:
-    """Only beside the rest of its model: a teacher or a critic that is done may get gradients."""
+    """A separate model that was trained before, a teacher or a critic, may simply be done."""
     stepping = {x.root: x.optimizer for x in run.leaves if x.fed and x.unstepped < _LATELY}
+    used = {leaf.optimizer for leaf in run.leaves if leaf.stepped_at or leaf.fed}
     groups: dict[tuple[Handover, bool], list[Leaf]] = defaultdict(list)
     for leaf in run.leaves:
-        other = stepping.get(leaf.root)
+        other = stepping.get(leaf.root) or (None if leaf.optimizer in used else leaf.optimizer)
         if leaf.optimizer and other and leaf.unstepped >= _LATELY and not leaf.tended:
             superseded = leaf.stepped_at is not None and other.tick > leaf.optimizer.tick
             groups[other if superseded else leaf.optimizer, superseded].append(leaf)
