@@ -13,10 +13,6 @@ from autograd_pitfalls.widgets.experiments import WhatIf
 from autograd_pitfalls.widgets.stepper import Stepper
 
 
-def every(kind):
-    return [thing for thing in gc.get_objects() if type(thing) is kind]
-
-
 def audit_exercise(task, starter):
     verdict = task.check_source(starter)
     assert not verdict.passed, "the starter passes"
@@ -76,7 +72,10 @@ def audit_case(case, starter):
 
 
 def audit(starters):
-    tasks, count = sorted(every(Case) or every(Exercise), key=lambda task: task.part), len(starters)
+    every = {Case: [], Exercise: [], WhatIf: [], Stepper: []}
+    for thing in [thing for thing in gc.get_objects() if type(thing) in every]:
+        every[type(thing)].append(thing)
+    tasks, count = sorted(every[Case] or every[Exercise], key=lambda task: task.part), len(starters)
     parts = [task.part for task in tasks]
     assert parts == [(n + 1, count) for n in range(count)] != [], f"{count} starters for {parts}"
     for task, starter in zip(tasks, starters, strict=True):
@@ -85,9 +84,9 @@ def audit(starters):
         except AssertionError as error:
             raise AssertionError(f"exercise {task.part[0]}: {error}") from error
 
-    for controls in every(WhatIf):
+    for controls in every[WhatIf]:
         shown = {controls.run(**choice).plain for choice in controls.combinations()}
         assert len(shown) > 1, "the controls change nothing"
-    for stepper in every(Stepper):
+    for stepper in every[Stepper]:
         frames = {stepper.frame(number) for number in range(len(stepper.steps) + 1)}
         assert len(frames) == len(stepper.steps) + 1
