@@ -170,6 +170,16 @@ def come_back(lesson):
     expect(lesson.cell("what_if(").get_by_label("retain graph")).to_be_visible()
 
 
+def test_a_question_veils_the_next_cells_unless_they_are_no_answer_to_it(page, tmp_path):
+    questions = (predict("?", {"a": "A.", "b": "B."}, answer="A", veil=v) for v in (False, True))
+    html = "".join(f'<div class="jp-Cell">{q._repr_html_()}</div>' for q in questions)
+    (tmp_path / "page.html").write_text(f'{html}<div class="jp-Cell">answer</div>', "utf-8")
+    page.goto((tmp_path / "page.html").as_uri())
+    expect(page.locator(".jp-Cell").nth(2)).to_have_css("filter", re.compile("blur"))
+    expect(page.locator(".jp-Cell").nth(1)).to_have_css("filter", "none")
+    expect(button(page, "Skip the question")).to_have_count(1)
+
+
 def test_the_controls_work_in_a_bare_file_and_keep_users_text_as_text(page, tmp_path):
     name = "</script><b id=mine>"
     x = y = torch.ones(2, requires_grad=True)

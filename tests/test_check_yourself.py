@@ -37,6 +37,7 @@ def test_the_right_answer_is_what_the_program_does(lesson, capsys, monkeypatch):
             torch.distributed.destroy_process_group()
     question = eval(seal(source), {"predict": predict})
     assert question.options[question.answer][0] == seen
+    assert not question.veil, "the next question is no answer to this one"
     assert all(f"lesson {lesson[:2]}" in reply for _, reply in question.options.values())
 
 

@@ -20,7 +20,8 @@ def seal(source: str) -> str:
     assert isinstance(call, ast.Call)
     question, options, answer = map(ast.literal_eval, [*call.args, call.keywords[0].value])
     lines = _envelope([options, answer], 8)
-    return f"{before}\npredict(\n    {question!r},\n    sealed=(\n{lines}    ),\n)"
+    others = "".join(f"    {ast.unparse(keyword)},\n" for keyword in call.keywords[1:])
+    return f"{before}\npredict(\n    {question!r},\n    sealed=(\n{lines}    ),\n{others})"
 
 
 def _envelope(pair: list[Any], indent: int) -> str:

@@ -15,10 +15,12 @@ def predict(
     *,
     answer: str | None = None,
     sealed: str | None = None,
+    veil: bool = True,
 ) -> "Prediction":
     """`options` maps each choice to the reply that it gets. `answer` is the right one's letter.
 
-    In a learner's copy both are `sealed`, so that a look at the cell gives nothing away.
+    In a learner's copy both are `sealed`, so that a look at the cell gives nothing away. Turn
+    `veil` off if the cells that follow do not answer the question.
     """
     if sealed is not None:
         options, answer = sealing.unseal(sealed)
@@ -27,12 +29,14 @@ def predict(
     letters = list(ascii_uppercase[: len(options)])
     if answer is None or answer not in letters:
         raise ValueError(f"answer must be one of the letters {', '.join(letters)}, not {answer!r}")
-    return Prediction(question, dict(zip(letters, options.items(), strict=True)), answer)
+    return Prediction(question, dict(zip(letters, options.items(), strict=True)), answer, veil)
 
 
 class Prediction:
-    def __init__(self, question: str, options: dict[str, tuple[str, str]], answer: str) -> None:
-        self.question, self.options, self.answer = question, options, answer
+    def __init__(
+        self, question: str, options: dict[str, tuple[str, str]], answer: str, veil: bool = True
+    ) -> None:
+        self.question, self.options, self.answer, self.veil = question, options, answer, veil
 
     def reply(self, letter: str) -> str:
         right = letter == self.answer
@@ -51,7 +55,7 @@ class Prediction:
         )
         # The browser remembers the choice under this id, for when the notebook is reopened.
         data = {"id": f"pitfalls-{uuid.uuid4().hex}", "text": text, "options": options}
-        return page.control("question", f"<p>{text}</p>{folded}", data)
+        return page.control("question", f"<p>{text}</p>{folded}", data | {"veil": self.veil})
 
     def __repr__(self) -> str:
         choices = (f"{letter}. {option}" for letter, (option, _) in self.options.items())

@@ -3,7 +3,7 @@ import { button, make } from "./dom.js";
 
 const answersIn = new WeakMap(); // by cell, which outlasts its output when it is run again
 
-export function question(host, { id, text, options }) {
+export function question(host, { id, text, options, veil }) {
   const cell = host.closest(".jp-Cell") ?? host;
   const reply = make("div", { role: "status" });
   const skip = button("Skip the question", () => settle([]));
@@ -25,11 +25,11 @@ export function question(host, { id, text, options }) {
 
   // What follows a question answers it, so it is veiled for as long as both are on the screen.
   new IntersectionObserver((changes) => {
-    host.toggleAttribute("data-pitfalls-veil", !tried && changes.at(-1).isIntersecting);
+    host.toggleAttribute("data-pitfalls-veil", veil && !tried && changes.at(-1).isIntersecting);
   }).observe(host);
   host.addEventListener("pitfalls-skip", () => settle([]));
   skip.className = "skip";
-  skip.hidden = cell === host;
+  skip.hidden = cell === host || !veil;
   const before = answersIn.get(cell);
   const known = stored((storage) => JSON.parse(storage.getItem(id)));
   if (known || before?.text === text) settle(known ?? before.tried);
