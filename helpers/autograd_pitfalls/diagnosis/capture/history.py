@@ -234,6 +234,7 @@ class History:
         self.run = Run()
         self.faults: dict[str, str] = {}  # of the diagnoser itself
         self.step = 0  # rounds of parameter updates, by an optimizer or by hand
+        self.step_of_new_cut = -1  # in which old lines are followed too, to see where it goes
         self.last_pass = 0  # the tick at which it began
         self.updated = True  # since then
         self.round = Round()

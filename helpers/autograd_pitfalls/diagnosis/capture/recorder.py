@@ -163,6 +163,7 @@ class Recorder(TorchFunctionMode):
                 elif (
                     type(only := _sole(result) if type(result) is tuple else result) is Tensor
                     and (pure or call and _only_computed(call))
+                    and step != self.history.step_of_new_cut
                     and not (scope.functions or sites.passes or name in self._by_name)
                     and not open_saved_tensor_hooks()
                 ):

@@ -75,6 +75,7 @@ class Trail:
         if key not in self.cuts:
             self.cuts[key] = Cut(site, family, how, switch, flat=flat)
             self.history.run.cuts.append(self.cuts[key])
+            self.history.step_of_new_cut = self.history.step
         return self.cuts[key]
 
     def search_above(self, cut: Cut, nodes: list[GradFn]) -> None:

@@ -40,7 +40,8 @@ class Watcher:
     def any_call(self, call: Call) -> None:
         """Any torch function returned, except an ordinary step of a forward pass on a line that
         has run in several rounds. Ordinary means that it writes to nothing, that its one result
-        has a graph, and that no pass, custom Function or saved-tensor hook is open."""
+        has a graph, that no pass, custom Function or saved-tensor hook is open, and that no line
+        has made its first cut in this round."""
 
     def write(self, tensor: Tensor, write: Write) -> None:
         """A tensor was overwritten, outside an optimizer's step."""
