@@ -311,6 +311,19 @@ def every_kind_of_silence(net, x):
     return F.mse_loss(y, target)
 
 
+@among(HEALTHY)
+def a_target_under_inference_mode(net, x):
+    with torch.inference_mode():  # pitfalls: ignore[grad-mode-off]
+        shifted = x + 1
+        target = net[0](shifted)
+    return F.mse_loss(net[0](x), target.clone())
+
+
+@among(HEALTHY)
+def padding_in_a_derived_embedding(net, x):
+    return (F.embedding(torch.tensor([0, 2, 0]), 2 * net[0].weight, 0) - 1).pow(2).mean()
+
+
 @pytest.mark.parametrize("case", HEALTHY)
 def test_a_right_gradient_passes(case, net, x):
     report = check_gradients(lambda: case(net, x), net)
@@ -401,6 +414,7 @@ def test_an_error_with_no_line_is_still_a_finding(net, x):
     def loss():
         y = net[0](x)
         y.grad_fn.register_prehook(lambda g: (2 * g[0],))
+        y = (y - 1e9 * torch.eye(12, 16)).softmax(1)  # no row is masked whole, so it is no excuse
         return net[4](y.tanh()).pow(2).mean()
 
     report = check_gradients(loss, net)
@@ -434,6 +448,19 @@ def test_float64_shows_a_far_smaller_share(net, x):
     assert check_gradients(lambda: (y := net(x)).pow(2).mean() + 1e-7 * y.std().item(), net).off
 
 
+class OwnCheckpoint(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, block, x):
+        ctx.block, ctx.x = block, x.detach()
+        return block(x)
+
+    @staticmethod
+    def backward(ctx, g):
+        with torch.enable_grad():
+            ctx.block(ctx.x.requires_grad_()).backward(g)
+        return None, ctx.x.grad
+
+
 UNDECIDED = {
     "differs between calls": lambda w, calls: (w * next(calls)).sum(),
     "loss holds NaN": lambda w, _: (-w).sqrt().sum(),
@@ -443,6 +470,8 @@ UNDECIDED = {
     "rounding": lambda w, _: w.sum() + 1e7,
     "does not move": lambda w, _: torch.ones(2, requires_grad=True).sum(),
     "reentrant": lambda w, _: checkpoint(torch.sin, w, use_reentrant=True).sum(),
+    "custom backward": lambda w, _: OwnCheckpoint.apply(lambda y: y * w, w.sin()).sum(),
+    "masked whole": lambda w, _: (w.cumsum(0) - 1e9).softmax(0)[0] + w.sum() / 9,
     "on average": lambda w, _: torch.distributions.Beta(w.cpu(), 3).rsample().sum(),
     "Gamma": lambda w, _: torch.distributions.Gamma(w.cpu(), 1).rsample().sum(),
 }
@@ -506,6 +535,65 @@ def test_everything_is_left_as_it_was(fails_at, net, x):
     alive.backward()
 
 
+def by_hand(layer, weights, x):
+    own = layer.weight
+    del layer.weight
+    layer.weight = weights["weight"]
+    y = layer(x)
+    del layer.weight
+    layer.weight = own
+    return y
+
+
+@pytest.mark.parametrize("call", [torch.func.functional_call, by_hand])
+@pytest.mark.parametrize("derived", [True, False])
+def test_a_layer_that_borrows_weights_gets_its_own_back(call, derived, net, x):
+    own, other = net[0].weight, nn.Parameter(torch.randn(16, 4))
+
+    def loss():
+        return call(net[0], {"weight": own * other if derived else other}, x).tanh().mean()
+
+    report = check_gradients(loss, [own, other])
+    assert report, report
+    assert net[0].weight is own is dict(net.named_parameters())["0.weight"]
+
+
+@pytest.mark.cpu_only
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this torch has no TorchScript")
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("traced", [False, True])
+def test_torchscript_keeps_its_running_statistics(traced, net, x):
+    model = torch.jit.trace(net[:2], x) if traced else torch.jit.script(net[:2])
+    before = [buffer.tolist() for buffer in model.buffers()]
+    assert check_gradients(lambda: model(x).tanh()[0].sum(), model)
+    assert [buffer.tolist() for buffer in model.buffers()] == before != []
+
+
+def test_parameters_may_share_a_buffer_but_not_its_elements():
+    flat = torch.linspace(1, 2, 6)
+    a, b, c = (nn.Parameter(flat[n : n + 3]) for n in (0, 3, 2))
+    assert check_gradients(lambda: a @ b, [a, b])
+    report = check_gradients(lambda: a @ c, {"a": a, "c": c})
+    assert not report.findings and "a and c are two parameters over" in report.undecided[0]
+
+
+def test_it_says_that_accumulation_hooks_were_not_run(net, x):
+    net[0].bias.register_post_accumulate_grad_hook(lambda _: pytest.fail("it may be a step"))
+    assert "change `.grad` of 0.bias" in repr(check_gradients(lambda: net(x).pow(2).mean(), net))
+
+
+def test_a_layer_that_initialises_itself_gets_the_advice_that_works(net, x):
+    def loss():
+        if not hasattr(net, "ready"):
+            net(x)
+            net.ready = net[4].bias.data.copy_(-x.mean(0))
+        return net(x).pow(2).mean()
+
+    assert "call it once before" in repr(check_gradients(loss, net))
+    loss()
+    assert check_gradients(loss, net)
+
+
 @pytest.mark.parametrize(
     ("call", "error", "words"),
     [
@@ -516,6 +604,9 @@ def test_everything_is_left_as_it_was(fails_at, net, x):
         (lambda w: (w.sum, [w, "bias"]), TypeError, r"parameters\[1\] is a str"),
         (lambda w: (w.sum, {"twice": w * 2}), ValueError, "twice was computed"),
         (lambda w: (w.sum, nn.LazyLinear(2)), ValueError, "weight is lazy"),
+        (lambda w: (lambda: nn.LazyLinear(1)(w), w), ValueError, "LazyLinear has no weights"),
+        (lambda w: (lambda: w.sum() * next(iter([])), w), ValueError, "iterator ran out"),
+        (lambda w: (lambda: (y := w.prod()).backward() or y, w), ValueError, "without calling"),
     ],
 )
 def test_bad_input_is_refused(call, error, words):

@@ -1,6 +1,7 @@
 """`check_gradients`: autograd's gradient of a whole loss, against finite differences."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import pairwise
 from typing import Any
 
 from torch import Tensor, nn
@@ -44,6 +45,7 @@ def check_gradients(compute_loss: Callable[[], Any], parameters: Parameters) -> 
 
 
 def _check(experiment: Experiment, names: list[str], report: GradientReport) -> None:
+    _refuse_shared_memory(experiment.parameters, names)
     experiment.differentiate()
     idle = [n for n, gradient in enumerate(experiment.gradients) if not gradient.any()]
     if experiment.leave_zero():
@@ -72,8 +74,31 @@ def _check(experiment: Experiment, names: list[str], report: GradientReport) -> 
             blame.no_graph()
     if report and not report.silenced and not experiment.ever_moved():
         raise Undecided("the loss does not move with any of these parameters.")
+    parameters = experiment.parameters
+    if hooked := [n for n, x in enumerate(parameters) if x._post_accumulate_grad_hooks]:
+        report.notes.append(
+            f"Post-accumulate hooks were not run, and may change `.grad` of {blame.listed(hooked)}."
+        )
+    written = {id(x) for exit in experiment.base.writes().values() for x in exit.sources[-1:]}
+    if report.findings and not written.isdisjoint(map(id, parameters)):
+        report.notes.append(
+            "Each pass was undone. If a layer sets its parameters on its first call alone, call "
+            "it once before you check."
+        )
     if report and idle:
         report.notes.append(f"The gradient is zero or None for {blame.listed(idle)}.")
+
+
+def _refuse_shared_memory(parameters: list[Tensor], names: list[str]) -> None:
+    """Slices of one flat buffer are fine, as long as each can be moved by itself."""
+    rows = zip(parameters, names, strict=True)
+    spans = sorted((str(x.device), x.data_ptr(), x.nbytes, _whole(name)) for x, name in rows)
+    for (device, start, size, one), (other_device, other_start, _, other) in pairwise(spans):
+        if start and device == other_device and other_start < start + size:
+            raise Undecided(
+                f"{one} and {other} are two parameters over the same memory, so each gets only "
+                "its own part of the gradient. To tie weights, use one Parameter in both places."
+            )
 
 
 def _whole(name: str) -> str:

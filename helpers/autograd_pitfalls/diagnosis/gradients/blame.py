@@ -38,6 +38,10 @@ _UNKNOWN = replace(
     "an extension, a checkpoint that recomputes differently, a hook on a node, or an estimator "
     "such as `gumbel_softmax(hard=True)`.",
 )
+_SWAMPED = (
+    "autograd and finite differences part, but {} adds a constant so large that it may round "
+    "the other term away, as in a row that is masked whole. Try float64, or data with no such row."
+)
 _CAUSES = {
     "copy": (_CUT, "`{}` cut the graph", "cut here"),
     "no slope": (cuts.NO_SLOPE, "sampling passes on no gradient", "cut here"),
@@ -130,7 +134,9 @@ class Blame:
         off = _off(verdicts)
         if off or whole.wrong:
             finding, behind = self._suspect(off)
-            if not any(finding.culprit == other.culprit for other in self.report.findings):
+            if self.base.swamped and not finding.located:
+                self.report.undecided.append(_SWAMPED.format(label(*self.base.swamped[:2])))
+            elif not any(finding.culprit == other.culprit for other in self.report.findings):
                 verdict = worst([*verdicts.values(), whole])
                 self._add(finding, _narrowed(behind, off), verdict)
         elif unsure := [n for g, v in verdicts.items() if v.doubt > _MOST_DOUBT for n in g]:
@@ -220,6 +226,8 @@ def _finding(key: Key, exit: Exit, entry: Site | None = None) -> Finding:
     kind, cause, role = _CAUSES[exit.family]
     call = key[1].strip("_")
     call = f"torch.{call}" if call in ("tensor", "as_tensor") else call
+    if exit.family == "write" and call in ("numpy", "array"):
+        role = "shared with NumPy here, and then overwritten"
     if entry and entry[:2] == exit.line[:2]:
         role += ", and comes back in"
     related = {"computed here": key[0], "comes back in here": entry}

@@ -48,7 +48,14 @@ class Experiment:
                 run.undo.keep(parameter)
             for parameter, value in zip(self.parameters, point, strict=True):
                 parameter.data.copy_(value)
-            yield _checked(run.forward(self.compute_loss, self.parameters))
+            try:
+                loss = run.forward(self.compute_loss, self.parameters)
+            except StopIteration as error:
+                raise ValueError(
+                    "An iterator ran out: compute_loss is called many times. Take one batch "
+                    "beforehand, and use that."
+                ) from error
+            yield _checked(loss)
         run.undo.known.clear()
 
     def _loss(self, run: Run, point: Iterable[Tensor]) -> float:
@@ -76,10 +83,7 @@ class Experiment:
                 self._refuse_unseen_functions(loss, first)
             found: Iterable[Tensor | None] = [None] * len(self.parameters)
             if self.has_graph and self.parameters:
-                self.base.tap()
-                found = torch.autograd.grad(
-                    loss, self.parameters, retain_graph=True, allow_unused=True
-                )
+                found = self._backward(loss)
             self.gradients = [
                 torch.zeros_like(value) if g is None else g.to_dense().clone()
                 for g, value in zip(found, self.point, strict=True)
@@ -87,6 +91,26 @@ class Experiment:
         if not (isfinite(self.loss) and all(g.isfinite().all() for g in self.gradients)):
             what = "gradient" if isfinite(self.loss) else "loss"
             raise Undecided(f"the {what} holds NaN or inf. `diagnose()` finds where it arose.")
+
+    def _backward(self, loss: Tensor) -> Iterable[Tensor | None]:
+        self.base.tap()
+        for parameter in self.parameters:
+            parameter.grad = None
+        try:
+            found = torch.autograd.grad(loss, self.parameters, retain_graph=True, allow_unused=True)
+        except RuntimeError as error:
+            if self.base.backward and "a second time" in str(error):
+                raise ValueError(
+                    f"compute_loss frees its graph at {label(*self.base.backward[:2])}. Return "
+                    "the loss without calling backward."
+                ) from error
+            raise
+        if any(parameter.grad is not None for parameter in self.parameters):
+            raise Undecided(
+                "a custom backward or a hook writes to `.grad` itself, as a reentrant checkpoint "
+                "does. Turn it off while you check."
+            )
+        return found
 
     def _refuse_unseen_functions(self, loss: Tensor, first: int) -> None:
         """The forward of one would be taken for a block under `no_grad`."""
@@ -141,13 +165,11 @@ class Experiment:
     def _vector(self, direction: Direction) -> list[Tensor]:
         if direction not in self._direction:
             vector = self._random(direction if isinstance(direction, int) else direction.start)
-            for n, (parameter, g) in enumerate(zip(self.parameters, self.gradients, strict=True)):
+            for n, g in enumerate(self.gradients):
                 if isinstance(direction, range) and n not in direction:
                     vector[n].zero_()
                 elif isinstance(direction, range) and (length := _norm(g)) > 1e-30:
                     vector[n] = g / length * _norm(vector[n])
-                if (row := self.base.padding.get(id(parameter))) is not None:
-                    vector[n][row] = 0
             self._direction = {direction: vector}
         return self._direction[direction]
 

@@ -58,11 +58,13 @@ class Run(TorchFunctionMode):
         self.spans: dict[Key, Span] = {}
         self.constants: dict[Key, list[Any]] | None = None  # arguments with no graph, if wanted
         self.stale: dict[Site, Any] = {}  # nodes from before the pass, by the line that used them
-        self.padding: dict[int, int] = {}  # the row of an embedding that never gets a gradient
+        self.padding: dict[Key, Tensor] = {}  # the row of an embedding that never gets a gradient
         self.differentiated: list[Span] = []  # the Functions whose backward may be in the graph
         self.modules: list[nn.Module] = []
         self.dtypes: set[torch.dtype] = set()
         self.reentrant: Site | None = None
+        self.backward: Site | None = None  # where `compute_loss` ran a pass of its own
+        self.swamped: Site | None = None  # a sum with a constant that may round its other term away
         self.estimated: Site | None = None  # a draw whose gradient is right only on average
         self.iterated = False  # by spectral normalisation, whose estimates are always held
         self.applied: set[int] = set()  # the sequence numbers of custom Functions that were seen
@@ -86,6 +88,7 @@ class Run(TorchFunctionMode):
             nn.modules.module.register_module_forward_pre_hook(self._entered),
             patched(*private.EVERY_APPLY, self._apply, self._is_watching),
             patched(nn.Parameter, "__new__", self._parameter, self._is_watching),
+            patched(torch.inference_mode, "__enter__", self._inference, self._is_watching),
             self,
         ):
             loss = compute_loss()
@@ -117,9 +120,15 @@ class Run(TorchFunctionMode):
         with internals.hidden_from_modes():
             return self.__torch_function__(call, (), args[1:], kwargs)
 
+    def _inference(self, original: Any, mode: Any) -> None:
+        if torch.is_grad_enabled():
+            self._switch = "grad off", here()
+        original(mode)
+
     def _entered(self, module: nn.Module, _: Any) -> None:
         if self._is_watching():
-            self.undo.keep(module)
+            with internals.hidden_from_modes():
+                self.undo.keep(module)
             self.modules.append(module)
 
     def _key(self, name: str) -> Key:
@@ -149,15 +158,19 @@ class Run(TorchFunctionMode):
         kinked = _smooth_copy(args[0]) if name in pieces.CALLS and args else None
         sources = [_node(t) for t in inputs if t.requires_grad]
         constants = self._constants(given)
+        if name == "embedding" and kwargs.get("padding_idx") is not None and is_dense(args[1]):
+            args = args[0], self._padded(key, args[1], kwargs["padding_idx"])
 
         result = func(*args, **kwargs)
 
         parts, shape = tree_flatten(target if before is not None else result)
         if gathers := _gathers(func):
             parts = [tensor for tensor in inputs if not tensor.requires_grad]
-        self.undo.known.update((id(part), part) for part in parts if isinstance(part, Tensor))
+        self.undo.note_made(part for part in parts if isinstance(part, Tensor))
         if name == "grad" and kwargs.get("create_graph"):
             self.differentiated = [span for span in self.spans.values() if not span.hook]
+        if name == "backward":
+            self.backward = key[0]
         if name in _IMPLICIT and sources:
             self.estimated = key[0]
         if name == "register_hook":
@@ -179,8 +192,8 @@ class Run(TorchFunctionMode):
                     parts[position] = _held(parts[position], value, in_place or gathers)
             result = result if in_place or gathers else tree_unflatten(parts, shape)
         elif self.base is None and target is not None:
-            if name in ("embedding", "embedding_bag") and kwargs.get("padding_idx") is not None:
-                self.padding[id(args[1])] = kwargs["padding_idx"]
+            if name in _ADDING and sources and any(_swamps(x, target.dtype) for x in given):
+                self.swamped = self.swamped or key[0]
             if name == "data":
                 self._bare.add(_storage(target))
             if name in ("numpy", "__array__") and owner is not None and not self._depth:
@@ -194,6 +207,14 @@ class Run(TorchFunctionMode):
             else:
                 self._note(key, inputs, parts, sources, before is not None)
         return result
+
+    def _padded(self, key: Key, weight: Tensor, row: int) -> Tensor:
+        if self.base is None:
+            self.padding[key] = weight.detach()[row].clone()
+        elif key in self.base.padding and not torch.equal(weight[row], self.base.padding[key]):
+            weight = weight.clone()
+            weight.data[row] = self.base.padding[key]
+        return weight
 
     def _meet(self, given: Sequence[Any], key: Key) -> list[Tensor]:
         for thing in given:
@@ -274,7 +295,7 @@ class Run(TorchFunctionMode):
             self._switch, self._depth = switch, self._depth - (not off)
         outputs = result if isinstance(result, tuple) else (result,)
         with internals.hidden_from_modes():
-            self.undo.known.update((id(x), x) for x in outputs)
+            self.undo.note_made(outputs)
             if node := next((x.grad_fn for x in outputs if _has_graph(x)), None):
                 self.applied.add(internals.sequence_number(node))
                 values += map(_smooth_copy, outputs)
@@ -313,12 +334,29 @@ class Run(TorchFunctionMode):
 _ACCESS, _SAMPLING = ("__get__", "__set__"), "torch.distributions"
 _IMPLICIT = ("_standard_gamma", "_sample_dirichlet")
 _SPECTRAL = ("torch.nn.utils.spectral_norm", "torch.nn.utils.parametrizations")
+_ADDING = traits.SUM.calls | {
+    "baddbmm",
+    "scaled_dot_product_attention",
+    "multi_head_attention_forward",
+}
 _WRITING = {"__setitem__", "__iadd__", "__isub__", "__imul__", "__itruediv__", "__idiv__"}
 
 
 def _gathers(func: Any) -> bool:
     collective = getattr(func, "__module__", "") == "torch.distributed.distributed_c10d"
     return collective and func.__name__ in traits.COLLECTIVE_INTO.calls
+
+
+def _swamps(value: Any, dtype: torch.dtype) -> bool:
+    """Whether this is a constant beside which a term of about 1 keeps under four digits.
+
+    Only a whole row counts: in a part of one, it is a mask whose entries no longer matter.
+    """
+    if not dtype.is_floating_point or getattr(value, "requires_grad", False):
+        return False
+    if is_dense(value) and value.is_floating_point() and value.numel():
+        value = float(value.nan_to_num().abs().amin(-1).max())
+    return isinstance(value, int | float) and abs(value) * torch.finfo(dtype).eps > 5e-4
 
 
 def _passed(span: Span, sent: Sequence[Any], received: Sequence[Any]) -> None:

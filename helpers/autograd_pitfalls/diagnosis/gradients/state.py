@@ -2,15 +2,18 @@
 
 import random
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.modules.lazy import LazyModuleMixin
 
 from ...graph import internals
+
+_SCRIPTED = getattr(torch.jit, "ScriptModule", ())  # the newest torch has no TorchScript
 
 
 class Undo(ExitStack):
@@ -19,6 +22,10 @@ class Undo(ExitStack):
     def __init__(self) -> None:
         super().__init__()
         self.known: dict[int, Any] = {}  # kept, or made by the pass and so not worth keeping
+        self.made: set[int] = set()
+
+    def note_made(self, things: Iterable[Any]) -> None:
+        self.made.update(id(thing) for thing in things if self.is_new(thing))
 
     def is_new(self, thing: Any) -> bool:
         new = id(thing) not in self.known
@@ -38,16 +45,39 @@ class Undo(ExitStack):
     def keep(self, thing: Any) -> None:
         if isinstance(thing, torch.Generator) and self.is_new(thing):
             self.callback(thing.set_state, thing.get_state())
+        elif isinstance(thing, _SCRIPTED) and self.is_new(thing):
+            for part in thing.modules():  # no call that it makes will be seen
+                for name, buffer in part.named_buffers(recurse=False):
+                    self.callback(setattr, part, name, buffer)
+                    self.keep(buffer)
         elif isinstance(thing, nn.Module) and self.is_new(thing):
-            for table in vars(thing), vars(thing)["_buffers"], vars(thing)["_parameters"]:
-                if isinstance(table, dict):  # TorchScript has tables of its own
-                    self.callback(_refill, table, dict(table))
+            if isinstance(thing, LazyModuleMixin) and thing.has_uninitialized_params():
+                raise ValueError(
+                    f"A {type(thing).__name__} has no weights yet. Call it once first."
+                )
+            tables = vars(thing), thing._buffers, thing._parameters
+            self.callback(self._refill, tables, list(map(dict, tables)))
         elif is_dense(thing) and self.is_new(thing):
             memory = thing.data
             self.callback(_put_back, thing, memory, memory.clone(), internals.version_of(thing))
             if thing.requires_grad and thing.is_leaf:
                 self.callback(setattr, thing, "grad", thing.grad)
                 thing.grad = None
+
+    def _refill(self, tables: Sequence[dict[str, Any]], contents: list[dict[str, Any]]) -> None:
+        """A module is first seen when it is called, which may be with borrowed weights, as under
+        `functional_call`. So a weight that is older than the pass stays where it has been put."""
+        own = {
+            name
+            for table, then in zip(tables[1:], contents[1:], strict=True)
+            for name, now in table.items()
+            if now is not None and now is not then.get(name) and id(now) not in self.made
+        }
+        for table, then in zip(tables, contents, strict=True):
+            then = {name: x for name, x in then.items() if name in table or name not in own}
+            then |= {name: x for name, x in table.items() if name in own}
+            table.clear()
+            table.update(then)
 
 
 def is_dense(thing: Any) -> bool:
@@ -57,11 +87,6 @@ def is_dense(thing: Any) -> bool:
         and thing.layout is torch.strided
         and not (thing.is_nested or thing.is_meta or internals.is_func_wrapper(thing))
     )
-
-
-def _refill(table: dict[str, Any], contents: dict[str, Any]) -> None:
-    table.clear()
-    table.update(contents)
 
 
 def _put_back(tensor: Tensor, memory: Tensor, values: Tensor, version: int) -> None:
