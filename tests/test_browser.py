@@ -78,6 +78,7 @@ def answer(lesson):
     proof = question.locator("xpath=following-sibling::*[1]")
     lesson.in_view(button(question, "C. "))
     expect(proof).to_have_css("filter", re.compile("blur"))
+    expect(proof.locator(".jp-OutputArea")).to_have_css("opacity", "0")
     button(question, "A. ").click()
     expect(question.get_by_role("status")).to_contain_text("Not A.")
     expect(proof).to_have_css("filter", "none")
@@ -157,6 +158,7 @@ def come_back(lesson):
     lesson.page.evaluate(
         "jupyterapp.shell.currentWidget.sessionContext.changeKernel({name: 'python3'}).then(_ => 0)"
     )
+    expect(lesson.run("task = exercise(")).to_contain_text("comes from a cell above")
     task = lesson.run("task.check(")
     expect(task).to_contain_text("task comes from a cell above")
 

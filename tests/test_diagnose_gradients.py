@@ -320,6 +320,15 @@ def a_target_under_inference_mode(net, x):
 
 
 @among(HEALTHY)
+def a_target_from_a_decorated_function(net, x):
+    @torch.no_grad()  # pitfalls: ignore[grad-mode-off]
+    def target():
+        return net[0](x + 1)
+
+    return F.mse_loss(net[0](x), target())
+
+
+@among(HEALTHY)
 def padding_in_a_derived_embedding(net, x):
     return (F.embedding(torch.tensor([0, 2, 0]), 2 * net[0].weight, 0) - 1).pow(2).mean()
 

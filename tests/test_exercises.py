@@ -120,6 +120,7 @@ def plain(trial, solution="", **expected):
         ([1, 2], "shape (2), and the expected value has shape (3)"),
         ("many", "of type `str`"),
         ([4, 1, 6], "off in every entry, by up to 3"),
+        ([5, 1, 2], "in another order"),
     ],
 )
 def test_a_wrong_value_is_described(seen, words):
@@ -160,6 +161,7 @@ def loop_source(order="zero back step", loss="(2 * slope + bias - 4) ** 2", firs
         "zero": "optimizer.zero_grad()",
         "back": f"({loss}).backward()",
         "step": "optimizer.step()",
+        "hand": "bias.data.sub_(0.1 * bias.grad)",
     }
     body = "; ".join(lines[word] for word in order.split())
     return f"def loop(slope, bias, optimizer):\n  {first}\n  for _ in range(3): {body}"
@@ -186,6 +188,11 @@ HALVING = "(2 * slope + bias - 4) ** 2 / 2"
         ({"order": "zero"}, "No backward pass ran", "cut"),
         ({"loss": HALVING.replace("bias", "bias.item()")}, "a gradient to `bias`", "to `slope`"),
         ({"first": "optimizer.param_groups[0]['params'].pop()"}, "step holds `bias`", "cut"),
+        (
+            {"first": "optimizer.param_groups[0]['params'].pop()", "order": "zero back step hand"},
+            "holds `bias`, though something else changes it",
+            "no step applies",
+        ),
         ({"first": "optimizer.param_groups[0]['lr'] = 0.05"}, "update is half of", "forward"),
         ({"first": "optimizer.param_groups[0]['lr'] = 0"}, "it has not moved", "forward"),
     ],
@@ -227,6 +234,13 @@ def test_the_variable_that_has_lost_its_graph_is_named():
     assert "Your `other` ends up as a tensor with no graph" in text
 
 
+@pytest.mark.parametrize(("other", "new"), [("x", False), ("x.detach().requires_grad_()", True)])
+def test_a_leaf_is_called_new_only_if_the_attempt_made_it(other, new):
+    source = "def square(x):\n    other = {}\n    return x * other * {}"
+    task = plain(trial, source.format("x / 2", 2), gradient=torch.tensor([2.0, 4.0]))
+    assert ("a new leaf" in said(task.check_source(source.format(other, 3)))) == new
+
+
 def test_a_gradient_of_zero_is_not_blamed_on_clearing():
     task = plain(fit, loop_source(loss=HALVING), slope=1.7, bias=0.35)
     first = "slope.backward(); optimizer.zero_grad()"
@@ -257,6 +271,12 @@ def overwrites(x):
     return grown
 
 
+def patched(x):
+    y = torch.zeros(3)
+    y[:2] = x
+    return y
+
+
 def goes_back_twice(x):
     shared = x.exp()
     shared.sum().backward()
@@ -272,6 +292,8 @@ def goes_back_twice(x):
         (lambda x: None, ["is `None`", "Your code returned nothing"]),
         (lambda x: x * torch.ones(3), ["Two shapes do not fit."]),
         (lambda x: 1 / 0, ["before any backward pass"]),
+        (lambda x: setattr(type("A", (), {"a": property()})(), "a", x), ["assigns to a property"]),
+        (lambda x: (y := patched(x)).sum().backward() or y, ["the in-place step that it wraps"]),
     ],
 )
 def test_an_error_gets_a_plain_meaning(task, attempt, words):

@@ -89,6 +89,11 @@ def test_the_page_and_the_list_group_every_lesson_and_mark_the_core_path(folder,
     assert "**Next:** [00 " in page and "Next: 00_" in listing
 
 
+def test_run_all_takes_one_no_further_than_the_unsolved_exercise(folder):
+    edit(folder / LESSON, run_until("a heading that is never reached"))
+    assert "at “Your turn”" in start_page(folder)
+
+
 def test_both_show_what_is_solved_what_is_next_and_where_one_stopped(folder, capsys, monkeypatch):
     for number in ("00", "01", "17"):
         progress.mark_solved(folder, number)

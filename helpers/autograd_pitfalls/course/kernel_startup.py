@@ -14,7 +14,11 @@ def _watch_for_skipped_cells() -> None:
 
     shell: Any = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
 
+    ran: set[str] = set()
+
     def explain(result: Any) -> None:
+        if result and result.success:
+            ran.add(result.info.raw_cell.strip())
         error = getattr(result, "error_in_exec", None)
         name = getattr(error, "name", None) if isinstance(error, NameError) else None
         if "%%diagnose` not found" in str(error):
@@ -26,14 +30,13 @@ def _watch_for_skipped_cells() -> None:
             position = [cell.get("id") for cell in cells].index(result.info.cell_id)
         except (OSError, ValueError, LookupError):  # a notebook or a cell that is not saved yet
             return
-        ran = {source.strip() for source in shell.history_manager.input_hist_raw}
         above = {"".join(c["source"]).strip() for c in cells[:position] if c["cell_type"] == "code"}
         if any(re.search(rf"\b{name}\b", source) for source in above - ran):
             from IPython.display import Markdown, display
 
             advice = (
-                f"**`{name}` comes from a cell above, which this kernel has not run.** A notebook "
-                "keeps its outputs when you leave it, but not its variables. Choose "
+                f"**`{name}` comes from a cell above, which this kernel has not run to its end.** "
+                "A notebook keeps its outputs when you leave it, but not its variables. Choose "
                 "**Run ▸ Run All Cells**. Your edits and your progress stay as they are."
             )
             display(Markdown(advice))

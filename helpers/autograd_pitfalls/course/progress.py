@@ -11,6 +11,7 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from .. import course
 from . import Lesson
@@ -27,7 +28,7 @@ class Copy:
     number: str
     saved: float
     solved: bool
-    section: str | None  # the heading over the furthest cell that has run; None if none has
+    section: str | None  # the heading over where they stopped; None if no cell has run
 
 
 @dataclass(frozen=True)
@@ -127,22 +128,28 @@ def _session() -> Path:
     return Path(os.environ.get("JPY_SESSION_NAME", ""))
 
 
+def _is_exercise(cell: dict[str, Any]) -> bool:
+    return "exercise" in cell.get("metadata", {}).get("tags", [])
+
+
 def _read(path: Path) -> Copy | None:
     """None for what is no lesson. The file is the learner's, and may be in any state."""
     try:
         cells = json.loads(path.read_bytes())["cells"]
         prose = "\n".join("".join(c["source"]) for c in cells if c["cell_type"] == "markdown")
         number = re.findall(r"^# (\d\d) · ", prose, re.MULTILINE)[0]
-        several = sum("exercise" in c.get("metadata", {}).get("tags", []) for c in cells) > 1
-        heading, solved, section = "", False, None
+        several = sum(map(_is_exercise, cells)) > 1
+        heading, solved, section, waiting = "", False, None, False
         for cell in cells:
             if cell["cell_type"] == "markdown":
                 headings = re.findall(r"^## (.+)", "".join(cell["source"]), re.MULTILINE)
                 heading = headings[-1].strip() if headings else heading
             elif cell.get("execution_count"):
-                section = heading
+                section = section if waiting else heading
                 shown = ("".join(o.get("data", {}).get("text/plain", "")) for o in cell["outputs"])
-                solved |= any(text.startswith("Solved.") for text in shown)
+                passed = any(text.startswith("Solved.") for text in shown)
+                solved |= passed
+                waiting |= _is_exercise(cell) and not passed  # Run All goes on, and they have not
         # One pass does not solve a lesson of several exercises: their marks say when it is.
         return Copy(path, number, path.stat().st_mtime, solved and not several, section)
     except (OSError, ValueError, LookupError, TypeError, AttributeError):

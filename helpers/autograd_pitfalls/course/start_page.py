@@ -124,6 +124,8 @@ def _markdown(folder: Path, state: Progress, revised: list[str]) -> Iterator[str
             yield f"| {status} | {link(lesson)}{marks} | {lesson.symptom} | {lesson.minutes} |"
     if revised:
         yield "\n† Revised since you copied it. Yours still runs; a new copy has the corrections."
+    yield "\nIf JupyterLab says that this page has changed on disk, a launch has renewed its list."
+    yield "Choose **Overwrite** to keep what you have typed here."
     yield "\nThese files are your own. In any terminal (**File ▸ New ▸ Terminal** opens one), this"
     yield "puts a new copy of lesson 06 beside yours:\n"
     yield _command("lab", str(folder), "--copy-only", "--fresh", "06")

@@ -17,6 +17,7 @@ from torch.utils.checkpoint import CheckpointFunction
 from ...frames import UNKNOWN, Site, here, running_module
 from ...graph import internals
 from ..capture import private, sites, traits
+from ..capture.births import switch_site
 from ..capture.patching import patched
 from . import pieces
 from .state import Undo, is_dense
@@ -122,7 +123,7 @@ class Run(TorchFunctionMode):
 
     def _inference(self, original: Any, mode: Any) -> None:
         if torch.is_grad_enabled():
-            self._switch = "grad off", here()
+            self._switch = "grad off", switch_site()
         original(mode)
 
     def _entered(self, module: nn.Module, _: Any) -> None:
@@ -141,7 +142,7 @@ class Run(TorchFunctionMode):
         name = getattr(func, "__name__", "")
         name = func.__self__.__name__ + "=" * (name == "__set__") if name in _ACCESS else name
         if name == "_set_grad_enabled" and torch.is_grad_enabled():
-            self._switch = ("no slope" if sites.within(_SAMPLING) else "grad off", here())
+            self._switch = ("no slope" if sites.within(_SAMPLING) else "grad off", switch_site())
         elif name == "_set_grad_enabled" and args[0]:
             self._switch = None
         if name in traits.QUESTION.calls - {"backward"} or name == "_set_grad_enabled":

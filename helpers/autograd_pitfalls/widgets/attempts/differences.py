@@ -63,6 +63,8 @@ def difference(ours: Any, theirs: Any, tolerance: float, the: str = "the expecte
         return "is zero" if a.size == 1 else "is all zeros"
     if whole := _pattern(a, b, the):
         return f"is {whole}"
+    if a.size > 1 and _close(np.sort(a, None), np.sort(b, None), tolerance).all():
+        return f"has the entries of {the} in another order"
     if wrong.all():
         return f"is off{' in every entry' * (a.size > 1)}, by up to {np.abs(a - b).max():.3g}"
     how = _pattern(a[wrong], b[wrong], the) if a[wrong].any() else "zero"

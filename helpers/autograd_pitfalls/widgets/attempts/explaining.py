@@ -27,6 +27,7 @@ _NO_GRAPH = {
 _SLIPS = {
     "^NameError|^UnboundLocalError": "A name is used before it is defined. It may be misspelt.",
     "NoneType": "Something that the failing line uses is `None`.",
+    "has no setter": "The line assigns to a property, which computes its value and stores none.",
     "^AttributeError": "A value lacks the attribute that is asked of it. It may be of another type "
     "than the line expects, or the attribute was never set.",
     "must match the size|shapes cannot be multiplied|size mismatch": "Two shapes do not fit.",
@@ -124,6 +125,7 @@ def _state(event: Event, graph: Snapshot) -> Iterator[str]:
         slot = next(slot for slot in node.saved if slot.state in ("freed", "modified"))
         what = f"`{slot.variable}`" if slot.variable else "a tensor"
         fate = "freed" if slot.state == "freed" else "overwritten in place"
+        what = "the in-place step that it wraps" if slot.name == "in-place step" else what
         yield f"`{node.name}` saved {what}, which was {fate} before this pass began."
     if event.earlier:
         i = next((i for i in event.earlier if graph.nodes[i].results), next(iter(event.earlier)))

@@ -34,7 +34,10 @@ def _omissions(ours: Run, theirs: Run, name: str) -> Iterator[str]:
         yield f"No backward pass sends a gradient to {{}}. {why}"
     if theirs.history(name, STEP):
         if STEP in kinds and not ours.history(name, STEP):
-            yield "No optimizer that takes a step holds {}, so the gradient is never applied."
+            values = [leaf.value for _, leaf in ours.history(name)]
+            moved = not all(agree(value, values[0], 0) for value in values)
+            so = "though something else changes it" if moved else "so no step applies the gradient"
+            yield f"No optimizer that takes a step holds {{}}, {so}."
         return
     meant = {event.number for event, leaf in theirs.history(name) if not leaf.empty}
     passes = ours.history(name)

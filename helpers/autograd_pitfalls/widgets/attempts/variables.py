@@ -43,9 +43,11 @@ def _is_in(scope: Scope, name: str, tensor: Tensor) -> bool:
     return scope.get(name) is tensor or isinstance(scope.get(name.partition(".")[0]), nn.Module)
 
 
-def kind_of(value: Any) -> str:
+def kind_of(value: Any, given: bool) -> str:
     if not issubclass(type(value), Tensor):
         return type(value).__name__
     if internals.grad_fn_of(value) is not None:
         return "recorded"
-    return "leaf" if value.requires_grad else "constant"
+    if not value.requires_grad:
+        return "constant"
+    return "given leaf" if given else "leaf"

@@ -229,12 +229,15 @@ class Watch:
                 if sys.getprofile() is catch:
                     sys.setprofile(None)
                 with self._looking():
-                    self._ended(locals_of(frames.pop()) if frames else {}, result)
+                    self._ended(
+                        locals_of(frames.pop()) if frames else {}, result, [*args, *kwargs.values()]
+                    )
 
         return followed
 
-    def _ended(self, scope: Scope, result: Any) -> None:
-        self.run.variables = {name: kind_of(value) for name, value in scope.items()}
+    def _ended(self, scope: Scope, result: Any, arguments: list[Any]) -> None:
+        given = {*map(id, arguments), *(id(x) for _, x in members(scopes(self._trial)[1]))}
+        self.run.variables = {name: kind_of(x, id(x) in given) for name, x in scope.items()}
         if result is not None:
             shape = isinstance(result, Tensor) and shape_text(internals.shape_of(result))
             size = f" and shape {shape}" if shape else ""
