@@ -260,6 +260,49 @@ def test_a_gradient_that_is_computed_and_not_stored_is_told_from_a_cut():
     assert "graph leads there" in said(task.check_source(source + "loss.backward(inputs=[y])"))
 
 
+def test_a_gradient_that_is_scaled_to_zero_is_not_said_to_be_cleared():
+    task = plain(fit, loop_source(loss=HALVING), slope=1.7, bias=0.35)
+    source = loop_source(loss=HALVING).replace("optimizer.step", "bias.grad *= 0; optimizer.step")
+    assert "or scaled to zero" in said(task.check_source(source))
+
+
+def test_a_gradient_that_is_stored_by_hand_does_not_hide_the_real_fault():
+    task = plain(fit, loop_source(loss=HALVING), slope=1.7, bias=0.35)
+    by_hand = f"slope.grad, bias.grad = torch.autograd.grad({HALVING}, [slope, bias])"
+    source = loop_source(loss=HALVING, first="optimizer.param_groups[0]['lr'] = 0.05")
+    text = said(task.check_source(source.replace(f"({HALVING}).backward()", by_hand)))
+    assert "not stored" not in text and "update is half of" in text
+
+
+def test_a_pass_that_asks_for_another_gradient_is_not_called_right():
+    def trial(slopes):
+        x, y = (torch.tensor(value, requires_grad=True) for value in (2.0, 3.0))
+        return {"sum": slopes(x, y)}
+
+    source = "def slopes(x, y):\n    grad = torch.autograd.grad\n    return {}"
+    both = "grad(x * y, x)[0] + grad(x * y, y)[0]"
+    task = plain(trial, source.format(both), sum=5.0)
+    right = "The passes themselves give the solution's gradients"
+    assert right in said(task.check_source(source.format(both.replace("+", "-"))))
+    assert right not in said(task.check_source(source.format(both.replace(", y)", ", x)"))))
+
+
+def test_an_argument_that_never_had_a_graph_is_not_said_to_end_up_without_one():
+    def trial(scaled):
+        weight = torch.tensor(2.0, requires_grad=True)
+        return {"y": scaled(torch.ones(()), weight)}
+
+    task = plain(trial, "def scaled(x, weight):\n    x = x * weight\n    return x", y=2.0)
+    assert "ends up" not in said(task.check(lambda x, weight: x + weight))
+
+
+def test_a_clash_of_other_shapes_does_not_get_a_tempting_fixs_reason(task):
+    source = "def square(x):\n    return x * torch.ones({})"
+    task.tempting["Three is one too many."] = source.format(3)
+    assert task.check_source(source.format("1 + 2")).reason == "Three is one too many."
+    assert task.check_source(source.format(7)).reason is None
+
+
 def loses_its_graph(x):
     squares = x * x
     return torch.tensor(squares.tolist())
@@ -288,7 +331,7 @@ def goes_back_twice(x):
     [
         (overwrites, ["overwritten after a node had saved it", "`ExpBackward0` saved"]),
         (goes_back_twice, ["in backward pass 2", "freed", "leads back to `shared`"]),
-        (loses_its_graph, ["The loss has no graph.", "still a graph behind your `squares`"]),
+        (loses_its_graph, ["starts from, has no graph.", "still a graph behind your `squares`"]),
         (lambda x: None, ["is `None`", "Your code returned nothing"]),
         (lambda x: x * torch.ones(3), ["Two shapes do not fit."]),
         (lambda x: 1 / 0, ["before any backward pass"]),

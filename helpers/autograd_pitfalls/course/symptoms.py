@@ -48,7 +48,7 @@ SYMPTOMS = [
                 "element ... of tensors does not require grad",
             ]
         },
-        "The loss has no graph.",
+        "The loss, or whatever backward starts from, has no graph.",
         {
             "01_cut_graph": "detach, item, NumPy, argmax or torch.tensor is on the way to the loss",
             "05_grad_modes": "the forward pass ran under no_grad or inference_mode",
@@ -68,7 +68,7 @@ SYMPTOMS = [
                 "can't retain_grad on Tensor that has requires_grad=False",
             ]
         },
-        "The tensor has no graph, so it will have no gradient to watch.",
+        "The tensor says that it needs no gradient, so it cannot be watched for one.",
         {
             "05_grad_modes": "it was computed under no_grad, as in validation",
             "01_cut_graph": "it was detached, or everything before it is frozen",
@@ -373,7 +373,8 @@ SYMPTOMS = [
     ),
     Symptom(
         {"compiled": ["does not currently support double backward", "non-empty donated buffers"]},
-        "A compiled backward has no derivative, and cannot be kept once it donates its buffers.",
+        "The code asks a compiled backward for one of two things that it cannot do: to be "
+        "differentiated, or to keep its graph after it has reused (donated) its saved tensors.",
         {"25_compiled_backward": ""},
     ),
     Symptom(

@@ -13,8 +13,6 @@ from torch.nn.modules.lazy import LazyModuleMixin
 
 from ...graph import internals
 
-_SCRIPTED = getattr(torch.jit, "ScriptModule", ())  # the newest torch has no TorchScript
-
 
 class Undo(ExitStack):
     """Whatever is kept is put back on exit, in the memory where it was."""
@@ -45,7 +43,7 @@ class Undo(ExitStack):
     def keep(self, thing: Any) -> None:
         if isinstance(thing, torch.Generator) and self.is_new(thing):
             self.callback(thing.set_state, thing.get_state())
-        elif isinstance(thing, _SCRIPTED) and self.is_new(thing):
+        elif isinstance(thing, torch.jit.ScriptModule) and self.is_new(thing):
             for part in thing.modules():  # no call that it makes will be seen
                 for name, buffer in part.named_buffers(recurse=False):
                     self.callback(setattr, part, name, buffer)

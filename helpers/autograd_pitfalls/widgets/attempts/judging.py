@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from ...course import symptoms
 from ...frames import let_go, own_lines
 from .cells import defined_last
 from .differences import agree
@@ -81,7 +82,11 @@ def identical(first: Outcome, second: Outcome) -> bool:
 
 
 def _gist(error: BaseException | None) -> str:
-    return type(error).__name__ + re.sub(r"\d+", "", str(error))[:120]
+    """Numbers tell one clash of shapes from another, but one overwrite is much like the next."""
+    text = str(error)
+    if symptoms.cause(text) == "modified":
+        text = re.sub(r"\d+", "", text)
+    return type(error).__name__ + text[:120]
 
 
 def defined_by(source: str, namespace: Mapping[str, Any]) -> Any:

@@ -70,7 +70,8 @@ def _habits(history: History) -> Iterator[tuple[str, str]]:
                 holds, left = [*holds, event.number], leaf.after
             continue
         if leaf.empty and lost:
-            yield "cleared", f"{start} is empty: it was cleared after {_passes([lost])} filled it."
+            how = "cleared" if leaf.held is None else "cleared or scaled to zero"
+            yield "cleared", f"{start} is empty: it was {how} after {_passes([lost])} filled it."
         elif leaf.held is None and leaf is steps[0] and history[-1][1].sent is not None:
             late = " So the next one gets last step's gradient." * any(not s.empty for s in steps)
             yield "early", f"{start} is still `None`: that step comes before its pass.{late}"

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .differences import Numbers, agree, difference, listed
-from .runs import MANY_ROUTES, PASS, STEP, Event, Leaf, Run
+from .runs import MANY_ROUTES, PASS, STEP, Event, History, Leaf, Run
 
 
 class Parting(NamedTuple):
@@ -19,23 +19,32 @@ class Parting(NamedTuple):
 
 
 def parting(ours: Run, theirs: Run, tolerance: float) -> Parting:
-    event, compared = None, False
+    event, compared = None, []  # for each pass, whether all its gradients were
     for mine, other in zip(ours.events, theirs.events, strict=False):
         if mine.kind != other.kind:
             return Parting(event, ["Passes and steps do not come in the solution's order."])
         event = mine
-        if event.failed or other.failed:
+        failed = event.failed or other.failed
+        if event.kind == PASS:
+            meant = {name for name, leaf in other.leaves.items() if leaf.sent is not None}
+            compared.append(not failed and bool(meant) and meant <= event.leaves.keys())
+        if failed:
             continue
-        compared |= bool(event.leaves.keys() & other.leaves.keys())
         said = next(_Pair(ours, theirs, event, other, tolerance).differences(), None)
         if said == []:
             return Parting(event, [])
         if said:
             first = f"The first difference from the solution is in {event}: {said[0]}"
             return Parting(event, [first, *said[1:]], event.kind == PASS)
-    all_seen = compared and not (ours.transformed or theirs.transformed)
+    all_seen = bool(compared) and all(compared) and not (ours.transformed or theirs.transformed)
     same = all_seen and len(ours.events) == len(theirs.events)
     return Parting(event, ["The passes themselves give the solution's gradients."] * same)
+
+
+def _next(run: Run, event: Event, name: str) -> History:
+    """What next befalls a parameter, if anything does."""
+    history = run.history(name)
+    return history[[past for past, _ in history].index(event) + 1 :][:1]
 
 
 def _scaled(ours: Any, theirs: Any) -> bool:
@@ -91,10 +100,10 @@ class _Pair(NamedTuple):
                 text += f" The gradient of {listed(right)} is right." if right else ""
                 yield [text, *_causes(name, a, b)] if self.ours.gradients(name) else []
         for name, a, b in leaves:
-            if a.after is None and b.after is not None and b.held is None:
-                yield [
-                    f"the right gradient is computed, but not stored in the `.grad` of `{name}`."
-                ]
+            unstored = a.after is None and b.after is not None and b.held is None
+            if unstored and all(leaf.empty for _, leaf in _next(self.ours, self.event, name)):
+                what = f"not stored in the `.grad` of `{name}` by this pass"
+                yield [f"the right gradient is computed, but {what}."]
             if b.recorded and not a.recorded:
                 what = "has the right value but no graph, so it cannot be differentiated in turn"
                 yield [f"the gradient for `{name}` {what}."]
@@ -115,9 +124,8 @@ class _Pair(NamedTuple):
 
     def _matters(self, name: str) -> bool:
         """False for a gradient that the solution gets in passing, and no step of it uses."""
-        history = self.theirs.history(name)
-        later = history[[event for event, _ in history].index(self.other) + 1 :]
-        used = not self.theirs.history(name, STEP) or any(not leaf.empty for _, leaf in later[:1])
+        later = _next(self.theirs, self.other, name)
+        used = not self.theirs.history(name, STEP) or any(not leaf.empty for _, leaf in later)
         return used and self.other.leaves[name].sent is not None
 
     def _stale(self) -> Iterator[str]:
@@ -127,8 +135,8 @@ class _Pair(NamedTuple):
                 for name, leaf in last.leaves.items():
                     if not agree(self.event.leaves.get(name, leaf).value, leaf.value, 0):
                         yield (
-                            f"It is last step's value again, though `{name}` has changed. "
-                            "Something that was computed from it may be out of date."
+                            f"It is the same as in the pass before, though `{name}` has changed. "
+                            "So it may be last step's, built on something that is out of date."
                         )
                         return
 

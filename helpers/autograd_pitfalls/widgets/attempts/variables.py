@@ -49,5 +49,5 @@ def kind_of(value: Any, given: bool) -> str:
     if internals.grad_fn_of(value) is not None:
         return "recorded"
     if not value.requires_grad:
-        return "constant"
+        return "given constant" if given else "constant"
     return "given leaf" if given else "leaf"
