@@ -149,7 +149,7 @@ def _values(
         elif not agree(seen := ours.observed[label], value, tolerance):
             how = ledger.mistaken_for(label, seen, value, theirs, tolerance)
             if seen is None and "grad" in label:
-                how = "is `None`: the check found no gradient"
+                how = "is `None`, where a gradient is expected"
             yield f"{label}: yours {how or difference(seen, value, tolerance)}."
 
 
