@@ -19,16 +19,12 @@ class Parting(NamedTuple):
 
 
 def parting(ours: Run, theirs: Run, tolerance: float) -> Parting:
-    event, compared = None, []  # for each pass, whether all its gradients were
+    event = None
     for mine, other in zip(ours.events, theirs.events, strict=False):
         if mine.kind != other.kind:
             return Parting(event, ["Passes and steps do not come in the solution's order."])
         event = mine
-        failed = event.failed or other.failed
-        if event.kind == PASS:
-            meant = {name for name, leaf in other.leaves.items() if leaf.sent is not None}
-            compared.append(not failed and bool(meant) and meant <= event.leaves.keys())
-        if failed:
+        if event.failed or other.failed:
             continue
         said = next(_Pair(ours, theirs, event, other, tolerance).differences(), None)
         if said == []:
@@ -36,9 +32,20 @@ def parting(ours: Run, theirs: Run, tolerance: float) -> Parting:
         if said:
             first = f"The first difference from the solution is in {event}: {said[0]}"
             return Parting(event, [first, *said[1:]], event.kind == PASS)
-    all_seen = bool(compared) and all(compared) and not (ours.transformed or theirs.transformed)
-    same = all_seen and len(ours.events) == len(theirs.events)
+    same = _all_compared(ours, theirs)
     return Parting(event, ["The passes themselves give the solution's gradients."] * same)
+
+
+def _all_compared(ours: Run, theirs: Run) -> bool:
+    """Whether each gradient of each of the solution's passes has a counterpart in our run."""
+    if ours.transformed or theirs.transformed or len(ours.events) != len(theirs.events):
+        return False
+    passes = [(a, b) for a, b in zip(ours.events, theirs.events, strict=True) if a.kind == PASS]
+    for mine, other in passes:
+        meant = {name for name, leaf in other.leaves.items() if leaf.sent is not None}
+        if mine.failed or other.failed or not meant or meant - mine.leaves.keys():
+            return False
+    return bool(passes)
 
 
 def _next(run: Run, event: Event, name: str) -> History:
