@@ -15,10 +15,12 @@ import accuracy
 import disguise
 import forked
 import on_mock
+from autograd_pitfalls.device import choose
 from autograd_pitfalls.diagnosis import rules
 
 FOLDER = Path(__file__).parent / "cases"
 CASES = list(accuracy.cases(FOLDER))
+GPU = str(CHOSEN) if (CHOSEN := choose().device).type == "cuda" else None
 FRAMEWORKS = r"^\s*(from|import) (accelerate|lightning|opacus|peft|pyro|transformers)\b"
 
 pytestmark = [
@@ -46,6 +48,8 @@ def parameter(case):
         marks.append(pytest.mark.xfail(reason=reason, raises=Missed, strict=True))
     if (mended := remark(case, "mended in torch")) and torch.__version__ >= mended:
         marks.append(pytest.mark.skip(reason=f"it is no fault from torch {mended} on"))
+    if (reason := remark(case, "only on a GPU")) and not GPU:
+        marks.append(pytest.mark.skip(reason=reason))
     return pytest.param(case, id=f"{case.program.parent.name}/{case.program.stem}", marks=marks)
 
 
@@ -73,7 +77,8 @@ def answer_to(diagnosed, tmp_path_factory, worker_id):
         file = shared / f"answer-{CASES.index(case)}"
         with FileLock(f"{file}.lock"):
             if not file.exists():
-                file.write_bytes(pickle.dumps(diagnosed(case.program, "cpu")))
+                device = GPU if remark(case, "only on a GPU") else "cpu"
+                file.write_bytes(pickle.dumps(diagnosed(case.program, device)))
             return pickle.loads(file.read_bytes())
 
     return answer
@@ -94,6 +99,14 @@ def is_right(case, answer):
     )
 
 
+def second_device(case):
+    if needs_frameworks(case) or remark(case, "only on the CPU"):
+        return "cpu"
+    if GPU:
+        return GPU
+    return "cpu" if on_mock.why_not() or remark(case, "not on the mock") else "mock"
+
+
 def gist(answer, moved_by=0):
     def unmoved(blames):
         return [(kind, at - moved_by if isinstance(at, int) else at) for kind, at in blames]
@@ -102,7 +115,7 @@ def gist(answer, moved_by=0):
 
 
 @pytest.mark.parametrize("case", [parameter(case) for case in CASES])
-def test_a_program_gets_its_answer_also_in_disguise_on_the_mock(
+def test_a_program_gets_its_answer_also_in_disguise_on_an_accelerator(
     case, answer_to, diagnosed, tmp_path
 ):
     answer = answer_to(case)
@@ -111,8 +124,7 @@ def test_a_program_gets_its_answer_also_in_disguise_on_the_mock(
         wanted = [tuple(blame) for blame in sorted(case.expected | case.suspected)]
         raise Missed(f"wanted {wanted}, got {gist(answer)}\n{answer.printed[-3000:]}")
 
-    stays = on_mock.why_not() or needs_frameworks(case) or remark(case, "not on the mock")
-    device = "cpu" if stays else "mock"
+    device = second_device(case)
     again = diagnosed(copy := disguise.write(case.program, tmp_path.resolve()), device)
     if (now := gist(again, moved_by=disguise.BEFORE.count("\n"))) != gist(answer):
         change = f"The answer changed from {gist(answer)} to {now} on {device}: {copy}"

@@ -78,6 +78,7 @@ def test_set_is_noticed_on_any_leaf_and_located_on_a_parameter(is_parameter):
     assert report.explains_error
 
 
+@pytest.mark.cpu_only  # on CUDA it depends on the kernel: see test_gpu.py
 @pytest.mark.parametrize("order", [(False, True), (True, False), (True, True), (False, False)])
 def test_running_statistics_are_reported_exactly_when_the_gradient_changes(order):
     def gradient(between):

@@ -420,7 +420,9 @@ def test_the_root_of_a_negative_number_is_told_with_its_input():
     ],
     ids=["input", "target", "distribution", "wrong shape", "no NaN"],
 )
-def test_a_nan_that_is_refused_before_any_pass_is_traced(use, kinds):
+def test_a_nan_that_is_refused_before_any_pass_is_traced(use, kinds, device):
+    if device.type == "cuda" and "binary_cross_entropy" in use.__code__.co_names:
+        pytest.skip("there the check is in a kernel, and spoils the GPU for the whole process")
     with pytest.raises((RuntimeError, ValueError)), diagnose() as report:
         use(nn.Parameter(torch.ones(2)), torch.tensor([1.0, torch.nan]))
     assert [finding.kind for finding in report.findings] == kinds

@@ -7,6 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from autograd_pitfalls.cli import doctor
+from autograd_pitfalls.pictures import graphviz_process
 from autograd_pitfalls.pictures.graphviz_process import LayoutError, render
 
 
@@ -69,3 +71,12 @@ sys.exit(child and os.waitstatus_to_exitcode(os.wait()[1]))
     command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", program]
     done = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_missing_system_library_is_named_with_its_remedy(monkeypatch, capsys):
+    lack = "libgobject-2.0.so.0: cannot open shared object file: No such file or directory"
+    monkeypatch.setattr(graphviz_process, "_WORKER", f"raise ImportError({lack!r})")
+    monkeypatch.setattr(doctor, "CHECKS", [doctor.CHECKS[0], doctor.CHECKS[3]])
+    assert doctor.run() == 1
+    shown = capsys.readouterr().out
+    assert "apt-get install libglib2.0-0" in shown and lack in shown and "pip" not in shown

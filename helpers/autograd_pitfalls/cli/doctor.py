@@ -132,5 +132,7 @@ def run() -> int:
             print(f"ok      {name:<9} {check()}", flush=True)
             passed.add(name)
         except Exception as error:
-            print(f"FAILED  {name:<9} {error}\n{'':<18}Remedy: {remedy}", flush=True)
+            print(f"FAILED  {name:<9} {error}", flush=True)
+            if "apt-get" not in str(error):  # which pip cannot mend
+                print(f"{'':<18}Remedy: {remedy}", flush=True)
     return int(len(passed) < len(CHECKS))

@@ -318,6 +318,16 @@ SYMPTOMS = [
         certain=False,
     ),
     Symptom(
+        {"device-assert": ["device-side assert triggered", "input_val >= zero && input_val"]},
+        "A check failed inside a GPU kernel, perhaps on an earlier line. Run it on the CPU to see "
+        "which. It is often an index out of range, or a NaN given to BCELoss or multinomial.",
+        {
+            "16_infinite_slope": "it comes after some steps of training",
+            "15_nan_behind_a_mask": "there is a mask, padding or missing data",
+        },
+        certain=False,
+    ),
+    Symptom(
         {"hook-order": ["hook for grad_input is called before the grad_output one"]},
         "A full backward hook met a second backward pass, on torch 1.13.0.",
         {"21_hook_double_backward": ""},
@@ -372,9 +382,14 @@ SYMPTOMS = [
         },
     ),
     Symptom(
-        {"compiled": ["does not currently support double backward", "non-empty donated buffers"]},
-        "The code asks a compiled backward for one of two things that it cannot do: to be "
-        "differentiated, or to keep its graph after it has reused (donated) its saved tensors.",
+        {"compiled": ["does not currently support double backward"]},
+        "A gradient that came from a compiled backward cannot be differentiated.",
+        {"25_compiled_backward": ""},
+    ),
+    Symptom(
+        {"donated": ["non-empty donated buffers"]},
+        "This compiled backward reuses (donates) its saved tensors, so it cannot keep its graph, "
+        "as retain_graph=True and create_graph=True ask it to.",
         {"25_compiled_backward": ""},
     ),
     Symptom(

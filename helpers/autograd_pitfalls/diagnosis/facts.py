@@ -388,6 +388,7 @@ class SavedTensorChanged(Fact):
     how: str  # as `Write.how`; "numpy" if `written` only shared the memory
     noticed: bool  # by autograd's version check
     is_parameter: bool
+    certain: bool = True  # or else the node has a copy too, and its kernel may read either
     called: Site | None = detail(None)  # the line that led to `written`, if that one is shared
     name: str = detail("")
     saved: Site | None = detail(None)
@@ -436,6 +437,15 @@ class Refused(Fact):
     made: Site  # the argument
     stored: Site | None = None  # where a module was given it as an attribute
     layer: Site | None = None
+
+
+@dataclass(frozen=True)
+class RanInEvalMode(Fact):
+    """cuDNN refused the backward of a recurrent layer."""
+
+    switched: Site
+    ran: Site
+    raised: Site
 
 
 @dataclass(frozen=True)
@@ -699,6 +709,7 @@ class ReentrantRefused(Fact):
 class CompiledRefused(Fact):
     """A compiled backward was asked to run again, or to be differentiated."""
 
+    again: bool
     compiled: Site
     called: Site | None
     raised: Site

@@ -56,6 +56,11 @@ def unobserved() -> Iterator[None]:
             gc.enable()
 
 
+def is_compiling() -> bool:
+    """Also in the compiler's backend, which runs passes of its own and on torch 2.11 says no."""
+    return torch.compiler.is_compiling() or torch._guards.CompileContext.try_get() is not None
+
+
 asides: list[None] = []  # one for each `aside()` that is open
 
 

@@ -14,6 +14,11 @@ import time
 from contextlib import suppress
 
 TIME_LIMIT = 20.0  # seconds
+# Linux wheels may take these from the system, and slim container images leave them out.
+_LIBRARIES = (
+    "Graphviz needs a system library. On Debian or Ubuntu, run "
+    "`apt-get install libglib2.0-0 libx11-6 libxext6 libxrender1 libexpat1`"
+)
 
 _WORKER = """
 import pickle, sys, pygraphviz
@@ -63,6 +68,8 @@ class _Worker:
         self.log.seek(0)
         lines = self.log.read().decode(errors="replace").splitlines()
         said = [line for line in lines if line.strip() and not line.startswith("Fontconfig")]
+        if said and "cannot open shared object file" in said[-1]:
+            raise LayoutError(f"{_LIBRARIES} ({said[-1]})")
         status = f"exit {self.process.returncode}"
         raise LayoutError(f"Graphviz failed: {said[-1] if said else status}")
 

@@ -3,7 +3,7 @@ import torch
 from torch import nn
 
 torch.manual_seed(0)
-# not on the mock: only the CPU shares memory with NumPy
+# only on the CPU: no other device shares memory with NumPy
 policy = nn.Linear(3, 1, device="cpu")
 optimizer = torch.optim.SGD(policy.parameters(), lr=0.1)
 for _ in range(4):

@@ -1,4 +1,4 @@
-# not on the mock: only the CPU shares memory with NumPy
+# only on the CPU: no other device shares memory with NumPy
 import numpy as np
 
 import torch

@@ -1,4 +1,4 @@
-# not on the mock: autograd refuses to run in a fork of a process that has a device's thread
+# only on the CPU: autograd refuses to run in a fork of a process that has a device's thread
 import multiprocessing
 
 import torch

@@ -82,7 +82,7 @@ class Compiled(Watcher):
                 node.metadata[_THROUGH] = regions[0]
 
     def failed(self, raised: Raised) -> None:
-        if raised.cause != "compiled" or not raised.backward:
+        if raised.cause not in ("compiled", "donated") or not raised.backward:
             return
         # The error comes from the region's own backward, or from the gradient that it made.
         graph = raised.backward.whole
@@ -90,11 +90,14 @@ class Compiled(Watcher):
         found += [(x, x.metadata[_THROUGH]) for x in graph if _THROUGH in x.metadata]
         node, (compiled, called) = found[0] if found else (None, (UNKNOWN, UNKNOWN))
         number = internals.sequence_number(node) if node else None
-        self.note(CompiledRefused(compiled, called, raised.site, number))
+        self.note(CompiledRefused(raised.cause == "donated", compiled, called, raised.site, number))
 
     def _trace(self, original: Original, /, *args: Any, **kwargs: Any) -> Any:
         """Every ordinary patch stands aside while Dynamo works, so this one is put in here."""
-        with patched(OutputGraph, "call_user_compiler", self._traced, lambda: True):
+        with (
+            internals.aside(),  # on torch 2.11, `is_compiling` is false in the backend
+            patched(OutputGraph, "call_user_compiler", self._traced, lambda: True),
+        ):
             return original(*args, **kwargs)
 
     def _traced(self, original: Original, output: Any, module: Any, inputs: list[Any]) -> Any:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch import UntypedStorage as Storage
 
-from ...graph.internals import GradFn, grad_fn_of, storage_of
+from ...graph.internals import GradFn, grad_fn_of, saved_values, storage_of
 from ..facts import ResultChangedUnrecorded, Site
 from . import sites
 from .history import Call, Pass, Write, origin, saved_in
@@ -64,9 +64,12 @@ class HiddenWrites(Watcher):
             return
         if sites.within("torch.autograd.gradcheck"):  # it nudges its inputs, and puts them back
             return
-        for node, tensor, state in saved_in(backward.graph):
+        everything = list(saved_in(backward.graph))
+        # cuDNN's RNNs save their weights again as one buffer, with a version counter of its own.
+        refusing = {node for node, _, state in everything if state == "modified"}
+        for node, tensor, state in everything:
             saved, storage = origin(node), storage_of(tensor)
-            if state in ("modified", "unknown") or not saved.tick or storage is None:
+            if node in refusing or state == "unknown" or not saved.tick or storage is None:
                 continue
             if storage in self.sharded:
                 continue
@@ -80,12 +83,17 @@ class HiddenWrites(Watcher):
                 apart = (at for at in update[1] if saved.callers and at not in saved.callers)
                 called = next((Site(code.co_filename, line) for code, line in apart), None)
                 fact = changed(self.history, node, tensor, update[0], backward)
-                self.note(replace(fact, called=called))
+                self.note(replace(fact, called=called, certain=not _copied_statistics(node)))
                 return
 
 
 def _reads_statistics(node: GradFn) -> bool:
     return not getattr(node, "_saved_training", True)
+
+
+def _copied_statistics(node: GradFn) -> bool:
+    """As CUDA's own batch norm does. cuDNN's and the CPU's leave this result empty."""
+    return any(name == "result1" and t.numel() for name, t in saved_values(node))
 
 
 class UnrecordedWrites(Watcher):

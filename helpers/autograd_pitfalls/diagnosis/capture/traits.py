@@ -54,6 +54,8 @@ QUANTISE = _trait(
 )
 # In training mode, updates running statistics and does not count that as a write.
 RUNNING_STATISTICS = _trait("batch_norm native_batch_norm")
+# Runs a whole sequence, on a GPU through cuDNN.
+RECURRENT = _trait("lstm gru rnn_tanh rnn_relu")
 
 _RESHAPE = " ".join(VIEW.nodes) + " UnsafeView ReshapeAlias Clone Alias ToCopy Repeat"
 # Applies weights to its input.

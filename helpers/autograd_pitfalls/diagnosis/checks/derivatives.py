@@ -78,6 +78,8 @@ class Derivatives(Watcher):
         running = self.history.functions_running
         if running and self.checks[running[0]] < _CHECKS and len(self.seen) <= _MOST_CALLS:
             self.seen.append(call)
+            if sites.within("torch._inductor"):  # its CUDA graphs raise if anyone holds a buffer
+                self.seen, self.checks[running[0]] = [], _CHECKS
 
     def function_applied(self, function: Any, args: tuple[Any, ...], result: Any) -> None:
         if self.history.functions_running:

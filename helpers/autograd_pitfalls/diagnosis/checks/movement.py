@@ -1,8 +1,9 @@
 """Compare weights before and after a step: did they move, and only where they should?
 
 Budget: each optimizer's first four steps, and then steps 8, 16, 32 and so on, and four after a new
-line edits a gradient or a mask first fails; any step at which the learning rate has doubled; and
-once for a report. At most 1,024 entries of each parameter, and its sum; one read per device.
+line edits a gradient or a mask first fails; any step at which the learning rate has doubled; a
+fused optimizer's scaled steps until one moves a weight; and once for a report.
+At most 1,024 entries of each parameter, and its sum; one read per device.
 """
 
 import weakref
@@ -104,6 +105,8 @@ class Movement(Watcher):
         rates = (group.get("lr") for group in optimizer.param_groups)
         rate = max((lr for lr in rates if isinstance(lr, float | int)), default=0)
         probing = self.history.probing(optimizer) or rate > 2 * self.rates.get(id(optimizer), 0)
+        # A fused optimizer is called even for the first steps, which its GradScaler skips.
+        probing |= hasattr(optimizer, "found_inf") and not any(x.changed for x in parameters)
         if probing:
             self.rates[id(optimizer)] = rate
         for leaf, tensor in parameters.items():

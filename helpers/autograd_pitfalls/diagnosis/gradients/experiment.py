@@ -44,6 +44,7 @@ class Experiment:
         self.passes += 1
         with run.undo, torch.inference_mode(False), torch.enable_grad():
             run.undo.keep_streams(parameter.device for parameter in self.parameters)
+            run.undo.use_all_of_float32()
             for parameter in self.parameters:
                 run.undo.keep(parameter)
             for parameter, value in zip(self.parameters, point, strict=True):

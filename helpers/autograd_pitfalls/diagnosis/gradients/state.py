@@ -1,9 +1,9 @@
-"""Undo what a forward pass does to tensors, modules and random streams."""
+"""Undo what a forward pass does to tensors, modules, random streams and settings."""
 
 import random
 import sys
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import numpy as np
@@ -34,11 +34,34 @@ class Undo(ExitStack):
         self.callback(random.setstate, random.getstate())
         self.callback(np.random.set_state, np.random.get_state())
         self.callback(torch.set_rng_state, torch.get_rng_state())
-        for device in {device for device in devices if device.type != "cpu"}:
+        gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
+        everywhere = {*devices, *(torch.device("cuda", index) for index in gpus)}
+        for device in everywhere - {torch.device("cpu")}:
             backend = torch.get_device_module(device)
             self.callback(backend.set_rng_state, backend.get_rng_state(device), device)
         if "torch._dynamo" in sys.modules:  # compiled code would hide its lines
             self.enter_context(torch.compiler.set_stance("force_eager"))
+
+    def use_all_of_float32(self) -> None:
+        """TF32, which is cuDNN's default, keeps three digits: too few for finite differences."""
+        backends: Any = torch.backends
+        kinds = [backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn]
+        kinds += [backends.mkldnn.matmul, backends.mkldnn.conv, backends.mkldnn.rnn]
+        coarse = [kind for kind in kinds if kind.fp32_precision in ("tf32", "bf16")]
+        for kind in coarse:
+            self.callback(setattr, kind, "fp32_precision", kind.fp32_precision)
+        # The older switches raise when they are read, unless they agree with those above.
+        with suppress(RuntimeError):
+            if (precision := torch.get_float32_matmul_precision()) != "highest":
+                self.callback(setattr, kinds[3], "fp32_precision", kinds[3].fp32_precision)
+                self.callback(torch.set_float32_matmul_precision, precision)
+                torch.set_float32_matmul_precision("highest")
+        with suppress(RuntimeError):
+            if backends.cudnn.allow_tf32:
+                self.callback(setattr, backends.cudnn, "allow_tf32", True)
+                backends.cudnn.allow_tf32 = False
+        for kind in coarse:
+            kind.fp32_precision = "ieee"
 
     def keep(self, thing: Any) -> None:
         if isinstance(thing, torch.Generator) and self.is_new(thing):

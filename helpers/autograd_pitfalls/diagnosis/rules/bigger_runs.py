@@ -60,7 +60,11 @@ COMPILED = Kind(
 
 @rule(CompiledRefused)
 def compiled_refused(fact: CompiledRefused, run: Run) -> Iterator[Finding]:
-    message = "a compiled backward has no derivative, and cannot be kept once it donates buffers"
+    message = (
+        "a compiled backward reuses (donates) what it saved, so its graph cannot be kept"
+        if fact.again
+        else "a gradient that came from a compiled backward cannot be differentiated"
+    )
     related = {"called here": fact.called, "raised here": fact.raised}
     yield COMPILED.found(message, fact.compiled, "compiled here", related, node=fact.node)
 

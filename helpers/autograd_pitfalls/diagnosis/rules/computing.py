@@ -40,7 +40,8 @@ def non_scalar(fact: NotOneRealNumber, run: Run) -> Iterator[Finding]:
 NO_SECOND_DERIVATIVE = Kind(
     "no-second-derivative",
     "29_missing_derivative",
-    "Write that operation from elementary ones, or choose a backend that has a second derivative.",
+    "Write that operation from elementary ones, or choose a backend that has a second derivative: "
+    "`sdpa_kernel(SDPBackend.MATH)` for attention, `cudnn.flags(enabled=False)` for an RNN.",
     "Without `create_graph=True` this error goes, but the term trains nothing.",
     summary="A gradient was differentiated through an operation that has no second derivative.",
 )

@@ -52,7 +52,7 @@ def ctx_cleared(fact: CtxCleared, run: Run) -> Iterator[Finding]:
 BAD_RETURN = Kind(
     "backward-returns-wrong-shape",
     "19_wrong_backward",
-    "Return one gradient for each argument of forward, of that argument's shape, or None.",
+    "For each argument of forward, return None or a gradient with its shape, on its device.",
     "Reshaping until the error goes is no check: run `torch.autograd.gradcheck`.",
     summary="A custom backward returned the wrong number of gradients, or one that does not fit.",
 )

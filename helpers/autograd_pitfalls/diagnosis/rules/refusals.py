@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..facts import InferenceTensorUsed, Refused, Run
+from ..facts import InferenceTensorUsed, RanInEvalMode, Refused, Run
 from ..findings import Finding, Kind
 from . import rule
 from .writing import by_layer
@@ -112,3 +112,20 @@ def inference_tensor(fact: InferenceTensorUsed, run: Run) -> Iterator[Finding]:
     else:  # a framework's validation loop, say
         related["a package enters inference_mode"] = fact.switch or fact.made
         yield INFERENCE.found(message, fact.made, "made here", related)
+
+
+RNN_IN_EVAL = Kind(
+    "rnn-in-eval-mode",
+    "05_grad_modes",
+    "Call `train()` on the RNN before the forward pass, with its `dropout` set to 0 if you want "
+    "none. Or run it inside `torch.backends.cudnn.flags(enabled=False)`.",
+    "`train()` just before backward is too late: the forward pass has kept nothing for it.",
+    summary="On a GPU, a gradient had to pass through an RNN that ran in evaluation mode.",
+)
+
+
+@rule(RanInEvalMode)
+def rnn_in_eval_mode(fact: RanInEvalMode, run: Run) -> Iterator[Finding]:
+    message = "an RNN ran in evaluation mode, in which cuDNN keeps nothing for backward"
+    related = {"run here": fact.ran, "needed here": fact.raised}
+    yield RNN_IN_EVAL.found(message, fact.switched, "evaluation mode is set here", related)

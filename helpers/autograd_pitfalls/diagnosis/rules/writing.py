@@ -94,11 +94,9 @@ def saved_tensor_changed(fact: SavedTensorChanged, run: Run) -> Iterator[Finding
         for write in run.all(SharedMemoryWritten):
             if write.saved == fact.saved:
                 site, role = write.site, "overwritten from outside torch here"
-    message = (
-        f"{name} changed after {fact.operation} saved it, unseen by the version check: "
-        "the gradient is wrong"
-    )
-    yield HIDDEN.found(message, site, role, related, node=fact.node)
+    harm = "the gradient is wrong" if fact.certain else "some kernels then give a wrong gradient"
+    message = f"{name} changed after {fact.operation} saved it, unseen by the version check: {harm}"
+    yield HIDDEN.found(message, site, role, related, node=fact.node, suspected=not fact.certain)
 
 
 @rule(ResultChangedUnrecorded)

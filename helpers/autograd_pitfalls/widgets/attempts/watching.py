@@ -65,7 +65,7 @@ class Watch:
 
     def _can_look(self) -> bool:
         return not (
-            torch.compiler.is_compiling()
+            internals.is_compiling()
             or internals.inside_func_transform()
             or threading.get_ident() != self._thread
         )
@@ -95,7 +95,7 @@ class Watch:
         return self._open
 
     def _pass(self, engine: Callable[..., Any], roots: Any, *args: Any, **kwargs: Any) -> Any:
-        if torch.compiler.is_compiling() or not (event := self._begin(PASS)):
+        if internals.is_compiling() or not (event := self._begin(PASS)):
             return engine(roots, *args, **kwargs)
         fills_grad = kwargs["accumulate_grad"]  # backward() does, and grad() does not
         inputs = args[3]
@@ -155,7 +155,7 @@ class Watch:
         return leaves
 
     def _before_step(self, optimizer: torch.optim.Optimizer, *_: Any) -> None:
-        if not torch.compiler.is_compiling() and (event := self._begin(STEP)):
+        if not internals.is_compiling() and (event := self._begin(STEP)):
             with self._looking():
                 tensors = [tensor for group in optimizer.param_groups for tensor in group["params"]]
                 self._stepped |= self._note(event, tensors, *scopes(self._trial))
