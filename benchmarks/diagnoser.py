@@ -1,5 +1,6 @@
 """What `diagnose` costs beside a plain step and `detect_anomaly`, and how cost and memory grow."""
 
+import argparse
 import gc
 import time
 import tracemalloc
@@ -7,15 +8,18 @@ import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from statistics import median
+from typing import Any
 
 import torch
 from torch import nn
 
 from autograd_pitfalls import diagnose
+from autograd_pitfalls.device import choose
 from models import transformer, unroll
 from timing import medians, report
 
-STEPS = 300
+DEVICE = choose().device
+ON_GPU = DEVICE.type == "cuda"
 TARGETS = {"deep narrow net": 1.7, "MLP": 1.3, "transformer": 1.1}
 
 
@@ -35,12 +39,19 @@ def trainer(model: nn.Module, batch: torch.Tensor) -> Callable[[int], None]:
     return train
 
 
-def seconds(train: Callable[[int], None], watch: AbstractContextManager[object]) -> float:
+def now() -> float:
+    if not ON_GPU:
+        return time.process_time()
+    torch.cuda.synchronize()
+    return time.perf_counter()
+
+
+def seconds(train: Callable[[int], None], steps: int, watch: AbstractContextManager[Any]) -> float:
     """For a whole run, so the thorough first passes and the report are counted too."""
-    start = time.process_time()
+    start = now()
     with watch:
-        train(STEPS)
-    return time.process_time() - start
+        train(steps)
+    return now() - start
 
 
 def watched(train: Callable[[int], None]) -> Callable[[], None]:
@@ -76,21 +87,28 @@ def growth() -> None:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--steps", type=int, default=300)
+    steps = parser.parse_args().steps
     warnings.filterwarnings("ignore", "Anomaly Detection has been enabled")
     workloads = {
         "deep narrow net": (stack(100, 16), torch.randn(8, 16)),
         "MLP": (stack(4, 256), torch.randn(64, 256)),
         "transformer": (transformer(layers=4, width=128), torch.randn(8, 64, 128)),
     }
-    for name, workload in workloads.items():
-        train = trainer(*workload)
+    if ON_GPU:
+        workloads["large transformer"] = transformer(12, 768), torch.randn(16, 256, 768)
+    for name, (model, batch) in workloads.items():
+        train = trainer(model.to(DEVICE), batch.to(DEVICE))
         with diagnose():
             train(2)
         watches = (nullcontext, diagnose, torch.autograd.detect_anomaly)
-        rounds = [[seconds(train, watch()) for watch in watches] for _ in range(3)]
+        rounds = [[seconds(train, steps, watch()) for watch in watches] for _ in range(3)]
         ours, theirs = (median(times[i] / times[0] for times in rounds) for i in (1, 2))
-        target = f"<= {TARGETS[name]}"
+        target = "none" if ON_GPU else f"<= {TARGETS[name]}"
         report(f"diagnose / plain, {name}", ours, target, f"detect_anomaly / plain {theirs:.2f}")
+    if ON_GPU:
+        return  # the rest does not depend on the device
 
     growth()
     train, held = trainer(stack(1, 4), torch.randn(2, 4)), []

@@ -9,6 +9,7 @@ import threading
 import weakref
 
 import torch
+import torch._dynamo  # on torch 2.11 this import leaves its callers' frames in a cycle
 from torch import nn
 from torchviz import make_dot
 

@@ -103,7 +103,7 @@ def second_device(case):
     if needs_frameworks(case) or remark(case, "only on the CPU"):
         return "cpu"
     if GPU:
-        return GPU
+        return "cpu" if remark(case, "not on a GPU") else GPU
     return "cpu" if on_mock.why_not() or remark(case, "not on the mock") else "mock"
 
 

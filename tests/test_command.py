@@ -342,10 +342,11 @@ def test_a_notebook_may_import_from_the_future_and_turn_the_diagnoser_on(run, tm
     assert (done.returncode, done.stdout, done.findings[0]["kind"]) == (1, "", "never-zeroed")
 
 
-def test_a_line_inside_a_package_is_shown_beside_the_users(run, tmp_path):
-    (tmp_path / "site-packages/kit").mkdir(parents=True)
-    (tmp_path / "site-packages/kit/ops.py").write_text("def bump(y):\n    y += 1\n")
-    start = "import sys; sys.path.append('site-packages'); from kit.ops import bump\n"
+@pytest.mark.parametrize("packages", ["site-packages", "envs/torch/lib/site-packages"])
+def test_a_line_inside_a_package_is_shown_beside_the_users(packages, run, tmp_path):
+    (tmp_path / packages / "kit").mkdir(parents=True)
+    (tmp_path / packages / "kit/ops.py").write_text("def bump(y):\n    y += 1\n")
+    start = f"import sys; sys.path.append({packages!r}); from kit.ops import bump\n"
     (tmp_path / "train.py").write_text(start + BROKEN.replace("y += 1  # é", "bump(y)"))
     report = run("train.py").stderr.replace("\\", "/")
     assert re.search(r"^> train.py:4 +bump\(y\)", report, re.M)

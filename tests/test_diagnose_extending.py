@@ -103,3 +103,16 @@ assert GenerationTracker.check(torch.nn.Identity())
 @pytest.mark.cpu_only
 def test_dynamo_still_tags_new_modules_after_a_first_compile_that_was_watched():
     subprocess.run([sys.executable, "-c", FIRST_COMPILE], check=True)
+
+
+@pytest.mark.cpu_only
+def test_the_compilers_own_passes_and_functions_are_not_taken_for_the_programs():
+    def road(x, rise):
+        return (rise * x.tanh()).sum()
+
+    x, rise = torch.ones(3, requires_grad=True), nn.Parameter(torch.ones(3))
+    with pytest.raises(RuntimeError, match="double backward"), diagnose() as report:
+        height = torch.compile(road, backend="aot_eager")(x, rise)
+        torch.autograd.grad(height, x, create_graph=True)[0].sum().backward()
+    assert [finding.kind for finding in report.findings] == ["compiled-backward"]
+    assert "differentiated" in report.findings[0].message and report.checked.passes == 2

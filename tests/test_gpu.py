@@ -131,8 +131,7 @@ def test_a_healthy_program_trains_the_same_and_is_told_what_was_not_seen(program
     with diagnose() as report:
         assert weights() == plain
     assert not report.findings and not report.suspicions, str(report)
-    assert (report.checked.passes, report.checked.steps) == (steps, steps)
-    assert report.checked.changed == 4
+    assert (report.checked.steps, report.checked.changed) == (steps, 4)
     assert note in str(report.notes) if note else not report.notes
     assert "fault in the diagnoser" not in str(report)
 

@@ -4,6 +4,7 @@ import inspect
 import sys
 import sysconfig
 import traceback
+from itertools import pairwise
 from pathlib import Path
 from types import FrameType
 from typing import Any, NamedTuple, TypeVar
@@ -53,9 +54,9 @@ class _Packages(dict[str, bool]):
     """Whether a file belongs to an installed package, other than PyTorch and this one."""
 
     def __missing__(self, file: str) -> bool:
-        parts = set(Path(file).parts)
-        installed = not parts.isdisjoint({"site-packages", "dist-packages"})
-        self[file] = installed and parts.isdisjoint({"torch", "autograd_pitfalls"})
+        steps = pairwise(Path(file).parts)
+        packages = [name for folder, name in steps if folder in ("site-packages", "dist-packages")]
+        self[file] = bool(packages) and packages[-1] not in ("torch", "autograd_pitfalls")
         return self[file]
 
 

@@ -11,7 +11,7 @@ class Trainer:
         self.model = model
         self.device = device
         self.opt = torch.optim.Adam(model.parameters(), lr=0.01, eps=1e-14)
-        self.scaler = torch.amp.GradScaler(device, enabled=device == "cuda")  # expect: float16-underflow
+        self.scaler = torch.amp.GradScaler(device, enabled=False)  # expect: float16-underflow
 
     def predict_mm(self, spectra):
         with torch.autocast(self.device, dtype=torch.float16):  # expect: float16-underflow

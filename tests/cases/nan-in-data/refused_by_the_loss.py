@@ -1,3 +1,4 @@
+# not on a GPU: there the check is in a kernel, after which no value can be read
 import torch
 import torch.nn.functional as F
 from torch import nn

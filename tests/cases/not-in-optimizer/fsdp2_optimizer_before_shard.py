@@ -33,7 +33,7 @@ class Net(nn.Module):
 
 model = Net()
 optimizer = torch.optim.AdamW(model.parameters(), lr=1e-2)  # expect: not-in-optimizer
-mesh = init_device_mesh("cpu", (dist.get_world_size(),))
+mesh = init_device_mesh(torch.get_default_device().type, (dist.get_world_size(),))
 for part in [*model.blocks, model]:
     fully_shard(part, mesh=mesh)  # expect: not-in-optimizer
 torch.manual_seed(dist.get_rank())

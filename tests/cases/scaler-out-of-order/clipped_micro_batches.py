@@ -5,7 +5,7 @@ from torch import nn
 torch.manual_seed(0)
 model = nn.Linear(4, 1)
 optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
-scaler = torch.amp.GradScaler("cpu")
+scaler = torch.amp.GradScaler(torch.get_default_device().type)
 for batch in torch.randn(2, 8, 4):
     scaler.scale(model(batch).square().mean()).backward()
     scaler.unscale_(optimizer)  # expect: scaler-out-of-order

@@ -1,13 +1,12 @@
-# only on the CPU: autograd refuses to run in a fork of a process that has a device's thread
+# only on the CPU: a fork cannot use a device that its parent has used
 import multiprocessing
 
 import torch
 
 
 def trial(seed):
-    loss = torch.ones(2, requires_grad=True).exp().sum()
-    loss.backward()
-    loss.backward()
+    weight = torch.ones(2, requires_grad=True)
+    weight -= 0.1
 
 
 with multiprocessing.get_context("fork").Pool(1) as pool:

@@ -1,4 +1,5 @@
 """Switch routing: experts without tokens get no gradient on that step."""
+# not on a GPU: with its random numbers one expert does starve, and is rightly suspected
 import torch
 import torch.nn as nn
 import torch.nn.functional as F

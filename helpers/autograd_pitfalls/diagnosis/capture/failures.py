@@ -40,12 +40,20 @@ class Failures:
                 failure, done = Failure(cause, site, text), False
             if not done:
                 with self.history.bearing_on(failure) as noted:
-                    self.emit("failed", Raised(error, text, failure.cause, site, call, backward))
+                    raised = Raised(error, text, failure.cause, site, call, backward)
+                    if call or backward or not _from_elsewhere(error, text):
+                        self.emit("failed", raised)
                     done = bool(noted)
                     self.history.note(failure)
             self._offered = (id(error), text, failure, done)
             return failure
         return None
+
+
+def _from_elsewhere(error: BaseException, text: str) -> bool:
+    """A worker's error comes with its traceback as text. The line that relays it is innocent."""
+    relayed = type(error.__cause__).__name__.endswith("RemoteTraceback")
+    return relayed or "Traceback (most recent call last)" in text
 
 
 def _spoiled(backward: Pass, text: str) -> str | None:

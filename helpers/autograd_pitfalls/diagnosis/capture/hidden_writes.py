@@ -66,10 +66,10 @@ class HiddenWrites(Watcher):
             return
         everything = list(saved_in(backward.graph))
         # cuDNN's RNNs save their weights again as one buffer, with a version counter of its own.
-        refusing = {node for node, _, state in everything if state == "modified"}
-        for node, tensor, state in everything:
+        refusing = {node for node, _, state in everything if state in ("modified", "unknown")}
+        for node, tensor, _ in everything:
             saved, storage = origin(node), storage_of(tensor)
-            if node in refusing or state == "unknown" or not saved.tick or storage is None:
+            if node in refusing or not saved.tick or storage is None:
                 continue
             if storage in self.sharded:
                 continue
