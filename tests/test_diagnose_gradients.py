@@ -568,6 +568,21 @@ def test_a_layer_that_borrows_weights_gets_its_own_back(call, derived, net, x):
 
 
 @pytest.mark.cpu_only
+@pytest.mark.parametrize("make", [torch.from_numpy, torch.Tensor, torch.from_dlpack])
+def test_a_buffer_that_forward_replaces_from_outside_torch_is_put_back(make, x):
+    class Counting(nn.Linear):
+        def forward(self, x):
+            self.calls = make(self.calls.numpy() + 1)
+            return super().forward(x) * self.calls
+
+    layer = Counting(4, 2)
+    layer.register_buffer("calls", first := torch.zeros(1))
+    report = check_gradients(lambda: layer(x).tanh().sum(), layer)
+    assert report, report
+    assert layer.calls is first and first == 0
+
+
+@pytest.mark.cpu_only
 @pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this torch has no TorchScript")
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("traced", [False, True])

@@ -87,6 +87,7 @@ class Run(TorchFunctionMode):
                 self._hooked((UNKNOWN, str(position), hook), parameter, hook)
         with (
             nn.modules.module.register_module_forward_pre_hook(self._entered),
+            nn.modules.module.register_module_buffer_registration_hook(self._assigned),
             patched(*private.EVERY_APPLY, self._apply, self._is_watching),
             patched(nn.Parameter, "__new__", self._parameter, self._is_watching),
             patched(torch.inference_mode, "__enter__", self._inference, self._is_watching),
@@ -131,6 +132,11 @@ class Run(TorchFunctionMode):
             with internals.hidden_from_modes():
                 self.undo.keep(module)
             self.modules.append(module)
+
+    def _assigned(self, module: nn.Module, _: str, buffer: Tensor | None) -> None:
+        """No mode is told of `from_numpy` or `Tensor(...)`, so their results would pass for old."""
+        if self._is_watching() and running_module(nn.Module) is module:
+            self.undo.made.add(id(buffer))
 
     def _key(self, name: str) -> Key:
         site = here()
