@@ -110,7 +110,7 @@ class Leaf(Birth):
 
     changed: bool = False
     moved_share: float | None = None  # in half precision: of the entries with a gradient
-    cast_at: Site | None = None
+    cast_at: Site | None = None  # where its dtype last changed
     frozen_at: Site | None = None  # where `requires_grad` was switched off
 
 

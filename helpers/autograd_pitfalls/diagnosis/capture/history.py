@@ -94,6 +94,7 @@ class Call:
     tick: int
     layer: Site | None = None  # where the layer was made, if it runs with inplace=True
     versions: Sequence[int] = ()  # of the inputs before the call, if it might write to one
+    recasts: bool = False  # it gives a tensor `.data` of another dtype
     young: bool = True  # its line has run in only a few rounds, so it is worth studying
     result: Any = None
     outputs: Sequence[Tensor] = ()

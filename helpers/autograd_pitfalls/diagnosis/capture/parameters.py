@@ -23,6 +23,8 @@ class Parameters(Watcher):
         self.doubt: NonLeaf | None = None  # until the optimizer refuses it, or the line raises
 
     def any_call(self, call: Call) -> None:
+        if call.recasts and call.inputs[0].is_leaf:
+            self.history.leaf(call.inputs[0]).cast_at = call.site
         if call.young and call.outputs and internals.grad_fn_of(call.outputs[0]) is not None:
             for tensor in call.inputs:
                 if known := self.history.leaves.get(id(tensor)):
@@ -83,10 +85,8 @@ class Parameters(Watcher):
     def write(self, tensor: Tensor, write: Write) -> None:
         known = self.history.leaves.get(id(tensor))
         leaf = known[1] if known else self.history.memory(tensor).leaf
-        if leaf and sites.caller() == nn.Module.__module__:
-            if write.how == "data=" and tensor.element_size() == 2:  # `to`, `half` or a loading
-                leaf.cast_at = leaf.cast_at or write.site
-        elif leaf and (leaf.reached or leaf.differentiated):
+        trained = leaf and (leaf.reached or leaf.differentiated)
+        if leaf and trained and sites.caller() != nn.Module.__module__:  # `to`, or a loading
             leaf.tended = leaf.changed = True
 
     def step(self, optimizer: Optimizer, parameters: dict[Leaf, Tensor], site: Site) -> None:

@@ -193,6 +193,7 @@ class Recorder(TorchFunctionMode):
                 inputs = tensors_among((*args, *kwargs.values()) if kwargs else args)
                 call = Call(name, func, args, kwargs, inputs, site, tick)
                 call.versions = list(map(version_of, inputs))
+                call.recasts = name == "data=" and inputs[0].dtype != inputs[-1].dtype
                 if name == "_set_grad_enabled" and args[0] != torch.is_grad_enabled():
                     scopes.change(grad_off=None if args[0] else births.switch_site())
             if kwargs.get("inplace"):

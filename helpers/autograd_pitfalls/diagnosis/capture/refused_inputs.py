@@ -52,9 +52,8 @@ class RefusedInputs(Watcher):
         elif raised.cause == "scaler-float16":
             for tensor in variables(error, "param", "_unscale_grads_"):
                 births.learn_names(self.history)
-                leaf, writes = self.history.leaf(tensor), self.history.writes_after(tensor, 0)
-                casts = [write.site for write in writes if write.how == "data="]
-                self.note(HalfUnscaled(leaf, casts[0] if casts else leaf.site, site))
+                leaf = self.history.leaf(tensor)
+                self.note(HalfUnscaled(leaf, leaf.cast_at or leaf.site, site))
         elif raised.cause == "scaler-order":
             optimizer = next(variables(error, "optimizer"), None)
             self.note(UnscaledAgain(optimizer and self.unscaled.get(optimizer), site))
