@@ -227,6 +227,7 @@ def test_check_gradients_is_as_precise_where_convolutions_use_tf32():
     "setting",
     [
         "pass",
+        "torch.backends.disable_global_flags()",
         "torch.set_float32_matmul_precision('medium')",
         "torch.backends.cuda.matmul.allow_tf32 = True",
         "torch.backends.cuda.matmul.fp32_precision = 'tf32'",

@@ -57,9 +57,9 @@ class Undo(ExitStack):
                 self.callback(torch.set_float32_matmul_precision, precision)
                 torch.set_float32_matmul_precision("highest")
         with suppress(RuntimeError):
-            if backends.cudnn.allow_tf32:
-                self.callback(setattr, backends.cudnn, "allow_tf32", True)
-                backends.cudnn.allow_tf32 = False
+            if backends.cudnn.allow_tf32:  # whose own setter PyTorch's test utilities disable
+                self.callback(torch._C._set_cudnn_allow_tf32, True)
+                torch._C._set_cudnn_allow_tf32(False)
         for kind in coarse:
             kind.fp32_precision = "ieee"
 
