@@ -15,6 +15,7 @@ from torch import nn
 import forked
 from autograd_pitfalls import check_gradients, diagnose, replay, snapshot, trace
 from autograd_pitfalls.device import choose
+from autograd_pitfalls.diagnosis.capture.flows import Flows
 
 pytestmark = pytest.mark.cpu_only
 on_gpu = pytest.mark.skipif(choose().device.type != "cuda", reason="needs DEVICE=cuda")
@@ -303,3 +304,18 @@ def test_an_rnn_in_eval_mode_is_blamed_on_the_switch_if_that_was_seen(seen):
     assert [finding.located for finding in report.findings] == [seen]
     line = "model[1].eval()" if seen else "states, _ = model[0](model[1](torch.ones(3, 2))[0])"
     assert blamed(report.findings) == [("rnn-in-eval-mode", line)]
+
+
+@pytest.mark.parametrize("what", ["device-side assert triggered", "invalid argument"])
+def test_only_a_failed_check_in_a_kernel_excuses_a_fault_of_ours(what, monkeypatch):
+    def fail(*_):
+        advice = "Compile with `TORCH_USE_CUDA_DSA` to enable device-side assertions."
+        raise RuntimeError(f"CUDA error: {what}\n{advice}")
+
+    monkeypatch.setattr(Flows, "measure", fail)
+    with pytest.raises(RuntimeError, match=what), diagnose() as report:
+        torch.ones((), requires_grad=True).exp().backward()
+        fail()
+    asserted = "triggered" in what
+    assert ("Diagnose it on the CPU" in str(report)) == asserted
+    assert ("fault in the diagnoser" in str(report)) != asserted

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from ...course import symptoms
 from ...frames import running_module
 from ...graph import internals
 from ..facts import UNKNOWN, RanInEvalMode, Site
@@ -64,13 +65,13 @@ class Graphs(Watcher):
 
 class Asserts(Watcher):
     def failed(self, raised: Raised) -> None:
-        if "device-side assert" in raised.text:
+        if raised.cause == "device-assert":
             self.history.remark(_ASSERTED)
 
     def tally(self) -> None:
         """Every call to the device repeats that error, ours too."""
         for part, fault in list(self.history.faults.items()):
-            if "device-side assert" in fault:
+            if symptoms.cause(fault) == "device-assert":
                 del self.history.faults[part]
                 self.history.remark(_ASSERTED)
 
