@@ -47,10 +47,10 @@ class SecondDerivatives(Watcher):
 
     def ctx_set(self, ctx: Any, name: str, value: object, site: Site) -> None:
         function = internals.function_of(ctx)
-        theirs = function and sites.of_function(function.forward)  # and not the compiler's
-        if theirs and sites.called_by_user():  # `save_for_backward` sets an attribute too
+        if function and sites.called_by_user():  # `save_for_backward` sets an attribute too
             for tensor in filter(self.is_derived, tensors_among([value])):
-                self.derived[storage_of(tensor)] = (function.__name__, site)
+                if sites.is_users(function.forward):  # and not the compiler's
+                    self.derived[storage_of(tensor)] = (function.__name__, site)
 
     def before_backward(self, backward: Pass) -> None:
         self.recording, self.flaw = backward.mark.create_graph and backward.sampled, None

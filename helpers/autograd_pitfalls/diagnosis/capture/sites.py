@@ -81,11 +81,16 @@ def of_error(error: BaseException) -> Site:
     return site
 
 
+def is_users(function: Callable[..., Any]) -> bool:
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    return code is not None and is_own[code.co_filename]
+
+
 def of_function(function: Callable[..., Any]) -> tuple[Site, Site] | None:
     """The `def` line and the last statement of one of the user's functions."""
-    code = getattr(inspect.unwrap(function), "__code__", None)
-    if code is None or not is_own[code.co_filename]:
+    if not is_users(function):
         return None
+    code = inspect.unwrap(function).__code__
     first = code.co_firstlineno  # of its first decorator
     try:
         lines, _ = inspect.getsourcelines(code)

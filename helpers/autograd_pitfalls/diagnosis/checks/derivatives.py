@@ -92,7 +92,7 @@ class Derivatives(Watcher):
         self.checks[function] += 1
         everything = [tensor for call in calls for tensor in (*call.inputs, *call.outputs)]
         if (
-            sites.of_function(function.backward)
+            sites.is_users(function.backward)
             and len(calls) <= _MOST_CALLS
             and all(map(_can_replay, calls))
             and all(t.numel() <= _MOST_ELEMENTS and not t.is_complex() for t in everything)

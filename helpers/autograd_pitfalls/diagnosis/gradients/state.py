@@ -53,7 +53,8 @@ class Undo(ExitStack):
         # The older switches raise when they are read, unless they agree with those above.
         with suppress(RuntimeError):
             if (precision := torch.get_float32_matmul_precision()) != "highest":
-                self.callback(setattr, kinds[3], "fp32_precision", kinds[3].fp32_precision)
+                on_cpu = backends.mkldnn.matmul  # which that switch sets too, even if it was fine
+                self.callback(setattr, on_cpu, "fp32_precision", on_cpu.fp32_precision)
                 self.callback(torch.set_float32_matmul_precision, precision)
                 torch.set_float32_matmul_precision("highest")
         with suppress(RuntimeError):
