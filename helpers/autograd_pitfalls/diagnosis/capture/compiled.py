@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, fx
-from torch._dynamo import convert_frame, eval_frame
+from torch._dynamo import convert_frame, eval_frame, trace_rules
 from torch._dynamo.output_graph import OutputGraph
 from torch.optim import Optimizer
 
@@ -18,7 +18,7 @@ from ...graph import internals
 from ..facts import UNKNOWN, CompiledRefused, CutWhileCompiled, Leaf, Region, Site
 from . import scopes, sites, traits
 from .history import Pass, Raised, operation, origin, tensors_among
-from .patching import Original, patched
+from .patching import Original, patched, unpatched
 from .refused_inputs import variables
 from .watcher import Patch, Watcher
 
@@ -35,6 +35,7 @@ class Compiled(Watcher):
     def patches(self) -> Iterable[Patch]:
         yield torch, "compile", self._compile
         yield eval_frame, "_is_skip_guard_eval_unsafe_stance", self._enter  # at each compiled call
+        yield trace_rules, "check", _is_skipped
         yield convert_frame, "_compile", self._trace
         yield torch.jit.ScriptFunction, "__call__", self._scripted
         yield torch._C.ScriptMethod, "__call__", self._scripted
@@ -115,6 +116,11 @@ class Compiled(Watcher):
                 starved.setdefault(cut, set()).add(leaf)
         for cut, leaves in starved.items():
             self.note(CutWhileCompiled(cut, frozenset(leaves)))
+
+
+def _is_skipped(original: Original, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """By its file, Dynamo decides whether a `forward` needs a frame of its own to be compiled."""
+    return original(unpatched(function), *args, **kwargs)
 
 
 def _region(node: internals.GradFn) -> Region | None:

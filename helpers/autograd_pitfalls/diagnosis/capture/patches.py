@@ -68,7 +68,7 @@ class Probes:
             *(patch for watcher in self.recorder.watchers for patch in watcher.patches()),
         ]
         methods = filter(inspect.isfunction, vars(Probes).values())
-        internals.hide_from_dynamo(inspect.unwrap(patched), Recorder.__torch_function__, *methods)
+        internals.hide_from_dynamo(Recorder.__torch_function__, *methods)
         with ExitStack() as stack:
             for patch in patches:
                 stack.enter_context(patched(*patch, self.recorder.is_watching))
