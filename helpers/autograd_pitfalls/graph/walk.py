@@ -37,7 +37,7 @@ def snapshot(outputs: Any, names: Names = None) -> Snapshot:
 
 def describe(graph: Graph, outputs: list[tuple[str, torch.Tensor]], names: Names) -> Snapshot:
     """The snapshot of a graph from `in_engine_order`."""
-    return shaping.shape(_read(graph, outputs, names, ordered=True))
+    return Snapshot.when_needed(partial(shaping.shape, _read(graph, outputs, names, ordered=True)))
 
 
 def as_tensors(outputs: Any) -> list[tuple[str, torch.Tensor]]:
@@ -93,6 +93,8 @@ def node_of(target: torch.Tensor | GradientEdge) -> GradFn:
         return target.node
     if not target.requires_grad:
         return None
+    if (node := target.grad_fn) is not None:
+        return node
     if target.is_leaf and (target.layout != torch.strided or target.is_nested):
         with torch.enable_grad():  # get_gradient_edge takes a view, and most of these have none
             return internals.edges_of(target.clone().grad_fn)[0][0]

@@ -37,7 +37,7 @@ class Saved(NamedTuple):
 
 
 class Flow(NamedTuple):
-    sent: Gradients  # one for each edge
+    sent: Gradients  # one for each edge; of a node that only rearranges, as it received them
     received: list[Tensor]
     saved: list[Saved]
 
@@ -73,9 +73,8 @@ class Flows:
     def _ran(self, node: GradFn, sent: Gradients, received: Gradients) -> None:
         try:
             with internals.hidden_from_modes():
-                slots = [] if internals.function_of(node) else internals.saved_values(node)
-                saved = []
-                for name, tensor in slots:
+                built_in, saved = not internals.function_of(node), []
+                for name, tensor in internals.saved_values(node) if built_in else ():
                     if (values := self._keep(tensor)) is not None:
                         maker = node if name.startswith("result") else tensor.grad_fn
                         constant, whole = (
@@ -84,7 +83,9 @@ class Flows:
                         )
                         saved.append(Saved(name, values, maker, constant, whole))
                 given = [kept for kept in map(self._keep, received) if kept is not None]
-                self.of[node] = Flow(list(map(self._keep, sent)), given, saved)
+                same = self.thorough and built_in and operation(node) in traits.REARRANGE.nodes
+                passed = given if same else list(map(self._keep, sent))
+                self.of[node] = Flow(passed, given, saved)
                 for gradient in tensors_among(sent) if self.thorough else ():
                     if gradient.dtype == torch.float16 and gradient.numel():
                         vanishes = _vanishes(gradient, tensors_among(received)[0])
@@ -222,8 +223,12 @@ def plain(tensor: Tensor) -> Tensor | None:
 def _extremes(tensor: Tensor) -> tuple[Tensor, ...]:
     if not tensor.numel():
         return (tensor.new_zeros((), dtype=torch.float32),) * 2
-    ends = torch.aminmax(tensor.detach().abs() if tensor.is_complex() else tensor.detach())
-    return tuple(ends if ends[0].is_floating_point() else map(Tensor.float, ends))
+    values = tensor.detach() if tensor.requires_grad else tensor
+    if not values.is_contiguous():  # in the order of its memory, `aminmax` may need no copy
+        values = values.permute(sorted(range(values.ndim), key=values.stride, reverse=True))
+    if values.is_floating_point():
+        return torch.aminmax(values)
+    return tuple(map(Tensor.float, torch.aminmax(values.abs() if values.is_complex() else values)))
 
 
 def _read(numbers: list[Tensor]) -> list[float]:

@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from ...graph import internals, walk
-from ...graph.model import Snapshot
+from ...graph.model import Snapshot, Source
 from ...graph.origins import Spot
 from ...graph.sources import sources
 from ...pictures.drawing import draw, draw_marked
 from ...pictures.picture import Picture
-from ..facts import UNKNOWN, Birth, Site
+from ..facts import UNKNOWN, Birth, Leaf, Site
 from ..findings import Finding
 from . import births
-from .history import Call, History, Pass, Raised, last_run, origin, spread_origins
+from .history import Call, History, Origin, Pass, Raised, last_run, origin, spread_origins
 from .watcher import Watcher
 
 _MOST_LINES, _MOST_PER_LINE, _MOST_PASSES = 60, 3, 8
@@ -47,22 +47,26 @@ class Sketcher(Watcher):
         self.errors: set[tuple[Site, bool]] = set()
         self.budget = _MOST_NODES
 
-    def sketch(self, tensors: Sequence[Any], site: Site, newest: bool) -> None:
+    def sketch(
+        self, tensors: Sequence[Any], site: Site, newest: bool, graph: walk.Graph | None = None
+    ) -> None:
         outputs = [("", t) for t in tensors if isinstance(t, Tensor) and internals.grad_fn_of(t)]
         if not outputs or any(internals.is_func_wrapper(tensor) for _, tensor in outputs):
             return
-        graph = walk.in_engine_order(tensor.grad_fn for _, tensor in outputs)
+        if graph is None or len(outputs) < len(tensors):
+            graph = walk.in_engine_order(tensor.grad_fn for _, tensor in outputs)
+            spread_origins(graph)
         self.budget -= len(graph)
-        spread_origins(graph)
-        leaves = [node.variable for node in graph if walk.is_leaf(node)]
-        names = {name: leaf for leaf in leaves if (name := self.history.leaf(leaf).name)}
-        snapshot = self.origins.added(walk.describe(graph, outputs, names), graph)
+        leaves = {node: self.history.leaf(node.variable) for node in filter(walk.is_leaf, graph)}
+        names = {name: node.variable for node, leaf in leaves.items() if (name := leaf.name)}
+        origins = [leaves.get(node) or origin(node) for node in graph]
+        snapshot = self.origins.added(walk.describe(graph, outputs, names), graph, origins)
         made: dict[tuple[str, int], Sketch] = {}
         numbers = list(map(internals.sequence_number, graph))
-        for position, node in enumerate(graph):
-            birth = self.history.leaf(node.variable) if walk.is_leaf(node) else origin(node)
-            sketch = made.setdefault(birth.site[:2], Sketch(snapshot, [], numbers))
-            sketch.positions.append(position)
+        for position, birth in enumerate(origins):
+            if (line := birth.site[:2]) not in made:
+                made[line] = Sketch(snapshot, [], numbers)
+            made[line].positions.append(position)
         own = made.setdefault(site[:2], Sketch(snapshot, [0], numbers))
         if newest:
             self.passes[_MOST_PASSES:] = [own]
@@ -72,7 +76,7 @@ class Sketcher(Watcher):
 
     def before_sample(self, backward: Pass) -> None:
         if not backward.nested and self.budget > 0:
-            self.sketch(backward.roots, backward.mark.site, newest=True)
+            self.sketch(backward.roots, backward.mark.site, newest=True, graph=backward.whole)
 
     def failed(self, failure: Raised) -> None:
         if (key := (failure.site, bool(failure.backward))) in self.errors:
@@ -104,9 +108,9 @@ class Sketcher(Watcher):
                 graph, node, note = marked
                 about = "" if finding is findings[0] else f"For {finding.kind}: "
                 return partial(draw_marked, graph, node, about + note)
-        graphs = [sketch.graph for sketch in self.passes or self.sketches.values()]
-        largest = max(graphs, key=lambda graph: len(graph.nodes), default=None)
-        return partial(draw, largest, stop=False) if largest else None
+        sketches = self.passes or self.sketches.values()
+        largest = max(sketches, key=lambda sketch: len(sketch.numbers), default=None)
+        return partial(draw, largest.graph, stop=False) if largest else None
 
     def marked(self, finding: Finding) -> tuple[Snapshot, int, str] | None:
         """The arguments of `draw_marked`."""
@@ -139,35 +143,40 @@ class _Origins:
         self.spots: dict[tuple[str, int], list[Spot]] = {}
         self.modules: dict[int, list[Birth | None]] = {}  # by the hash of what a graph is made of
 
-    def added(self, snapshot: Snapshot, graph: walk.Graph) -> Snapshot:
-        if snapshot.traced:
-            return snapshot
-        made = list(map(origin, graph))
+    def added(self, snapshot: Snapshot, graph: walk.Graph, born: list[Origin | Leaf]) -> Snapshot:
+        """All that could change is read now. Few sketches are ever drawn, so the rest waits."""
+        made = [o for o in born if isinstance(o, Origin)]
         for code, line in {o.site: o.callers[0] for o in made if o.callers}.values():
             if (code.co_filename, line) not in self.spots:
                 spots = [(code, start) for start, _, number in code.co_lines() if number == line]
                 self.spots[code.co_filename, line] = spots[:1] + spots[-1:]
-        leaves = [self.history.leaf(n.variable) if walk.is_leaf(n) else None for n in graph]
-        key = hash((*(node.name for node in snapshot.nodes), *(o.site for o in made), *leaves))
+        places = [o.site if isinstance(o, Origin) else o for o in born]
+        key = hash((*(type(node).__name__ for node in graph), *places))
         if all(o.callers or o.site == UNKNOWN for o in made):
             if len(self.modules) >= _MOST_LINES:
                 del self.modules[next(iter(self.modules))]
-            pairs = zip(leaves, made, strict=True)
-            self.modules[key] = [leaf.parent if leaf else o.scope.module for leaf, o in pairs]
-        modules = self.modules.get(key, [None] * len(made))
-        names: dict[Birth | None, str] = {birth: birth.name for birth in set(modules) if birth}
-        roots = {birth.root for birth in names if birth}
-        nodes = tuple(
-            node._replace(file=o.site.file, line=o.site.line, module=names.get(birth))
-            if o.site != UNKNOWN
-            else node._replace(module=names.get(birth))
-            for node, o, birth in zip(snapshot.nodes, made, modules, strict=True)
-        )
-        kinds = [(b, type(module)) for module, b in self.history.modules.items() if b.root in roots]
+            self.modules[key] = [o.parent if isinstance(o, Leaf) else o.scope.module for o in born]
+        modules = self.modules.get(key, [None] * len(born))
+        roots = {birth.root for birth in set(modules) if birth}
+        kinds = {b: type(m).__name__ for m, b in self.history.modules.items() if b.root in roots}
         lines = dict.fromkeys(o.site[:2] for o in reversed(made))
-        return replace(
-            snapshot,
-            nodes=nodes,
-            sources=sources(spot for line in lines for spot in self.spots.get(line, ())),
-            module_types={birth.name: kind.__name__ for birth, kind in kinds},
-        )
+        shown = sources(spot for line in lines for spot in self.spots.get(line, ()))
+        return Snapshot.when_needed(partial(_placed, snapshot, places, modules, kinds, shown))
+
+
+def _placed(
+    snapshot: Snapshot,
+    places: list[Site | Leaf],
+    modules: list[Birth | None],
+    kinds: dict[Birth, str],
+    shown: dict[str, Source],
+) -> Snapshot:
+    if snapshot.traced:
+        return replace(snapshot)
+    nodes = []
+    for node, place, birth in zip(snapshot.nodes, places, modules, strict=True):
+        if isinstance(place, Site) and place != UNKNOWN:
+            node = node._replace(file=place.file, line=place.line)
+        nodes.append(node._replace(module=birth.name if birth else None))
+    types = {birth.name: kind for birth, kind in kinds.items()}
+    return replace(snapshot, nodes=tuple(nodes), sources=shown, module_types=types)

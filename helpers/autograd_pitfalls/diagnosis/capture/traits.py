@@ -57,6 +57,8 @@ RUNNING_STATISTICS = _trait("batch_norm native_batch_norm")
 # Runs a whole sequence, on a GPU through cuDNN.
 RECURRENT = _trait("lstm gru rnn_tanh rnn_relu")
 
+# Passes on every entry of its gradient, and no other.
+REARRANGE = _trait(nodes="View UnsafeView ReshapeAlias T Transpose Permute Squeeze Unsqueeze Clone")
 _RESHAPE = " ".join(VIEW.nodes) + " UnsafeView ReshapeAlias Clone Alias ToCopy Repeat"
 # Applies weights to its input.
 LAYER = _trait(
