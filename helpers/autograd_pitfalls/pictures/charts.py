@@ -4,7 +4,7 @@ import io
 import math
 import re
 from collections.abc import Mapping, Sequence
-from itertools import cycle
+from itertools import compress, cycle
 from typing import Any
 
 from .picture import Picture
@@ -31,7 +31,13 @@ def chart(
     """
     import matplotlib
     from matplotlib.figure import Figure
-    from matplotlib.ticker import MaxNLocator
+    from matplotlib.ticker import LogFormatter, MaxNLocator
+
+    class Plain(LogFormatter):
+        """0.1 and 1e-06, as Python prints them."""
+
+        def __call__(self, value: float, pos: int | None = None) -> str:
+            return super().__call__(value, pos) and f"{value:g}"
 
     if not curves:
         raise ValueError("chart() needs at least one curve")
@@ -49,11 +55,10 @@ def chart(
                 steps = range(len(values)) if x is None else x
                 axes.plot(steps, values, dashes, color=colour, linewidth=2.2, label=_literal(name))
             axes.set(xlabel=_literal(xlabel), ylabel=_literal(ylabel))
-            if logy:
-                axes.set_yscale("log")
-            if logx:
-                axes.set_xscale("log")
-            elif x is None or all(isinstance(step, int) for step in x):
+            axes.set(xscale="log" if logx else "linear", yscale="log" if logy else "linear")
+            for axis in compress((axes.xaxis, axes.yaxis), (logx, logy)):
+                axis.set(major_formatter=Plain(), minor_formatter=Plain())
+            if not logx and (x is None or all(isinstance(step, int) for step in x)):
                 axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
             axes.set_title(
                 _literal(title), loc="left", fontsize=11.5, wrap=True, pad=8 + 72 * extra
