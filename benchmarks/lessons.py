@@ -8,7 +8,9 @@ from statistics import median
 
 import nbformat
 from nbclient import NotebookClient
+from nbformat.v4 import new_code_cell, new_notebook
 
+from autograd_pitfalls import course
 from timing import report
 
 
@@ -25,17 +27,22 @@ def seconds(notebook: nbformat.NotebookNode) -> tuple[float, float]:
 
 
 def main() -> None:
-    bare = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell("import torch")])
-    everything = sorted((Path(__file__).parents[1] / "notebooks").glob("[0-9]*.ipynb"))
-    floors, lessons = [], {}
-    for path in [Path(name) for name in sys.argv[1:]] or everything:
-        floors.append(seconds(bare))
-        lessons[path.stem] = seconds(nbformat.read(path, as_version=4))
+    """A core lesson has a target, and gets the median of five runs. Any other is run once."""
+    wanted = {Path(name).stem for name in sys.argv[1:]}
+    floors = []
+    lessons: dict[tuple[str, bool], list[tuple[float, float]]] = {}
+    for lesson in course.lessons():
+        for _ in range(5 if lesson.core else 1) if not wanted or lesson.name in wanted else ():
+            floors.append(seconds(new_notebook(cells=[new_code_cell("import torch")])))
+            runs = lessons.setdefault((lesson.name, lesson.core), [])
+            runs.append(seconds(nbformat.read(lesson.path, as_version=4)))
     least_cpu, least_wall = map(median, zip(*floors, strict=True))
-    for name, (cpu, wall) in lessons.items():
+    for (name, core), runs in lessons.items():
+        cpu, wall = map(median, zip(*runs, strict=True))
         # Other work on the machine disturbs the CPU time less. Windows does not report it.
         in_cpu = f"{cpu / least_cpu:.2f} in CPU time ({cpu:.1f} s)" if least_cpu else ""
-        report(f"{name} / import torch", wall / least_wall, "2", f"{wall:.1f} s; {in_cpu}")
+        target = "<= 2" if core else "none"
+        report(f"{name} / import torch", wall / least_wall, target, f"{wall:.1f} s; {in_cpu}")
 
 
 if __name__ == "__main__":

@@ -41,8 +41,6 @@ with tarfile.open(Path(__file__).parent / "released" / "my-lessons-843bd78.tar.x
     }
 # From the same seed, a GPU draws other numbers than the CPU.
 OTHER_STREAM = "import torch\ntorch.manual_seed = lambda n, seed=torch.manual_seed: seed(n + 101)\n"
-# Python's last collections walk all that torch imported, which is a sixth of a lesson's run.
-QUICK_EXIT = "import gc; gc.freeze()"
 
 each_lesson = pytest.mark.parametrize("path", course.paths(), ids=lambda path: path.stem)
 
@@ -114,8 +112,7 @@ def test_nbmake_runs_it_and_it_shows_what_is_stored_however_often(path, device, 
     stored, notebook = read(path), read(path)
     # A GPU need not give the same digits twice.
     again = reruns.repeats(stored) if device.type == "cpu" else []
-    audit, leave = map(nbformat.v4.new_code_cell, [audit_of(stored), QUICK_EXIT])
-    notebook.cells += [audit, *again, leave]
+    notebook.cells += [nbformat.v4.new_code_cell(audit_of(stored)), *again]
     nbformat.write(notebook, tmp_path / path.name)
     result = NotebookRun(tmp_path / path.name, default_timeout=300).execute()
     assert not result.error, result.error.trace

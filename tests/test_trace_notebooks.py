@@ -49,3 +49,15 @@ assert snapshot(torch.ones(1, requires_grad=True) * 2).traced
 assert not (sys.gettrace() or torch.is_anomaly_enabled())"""
     cells = ["from autograd_pitfalls import *", "%diagnose on", SETUP, "%diagnose off", fail]
     forked.run_cells(cells, tmp_path, os.environ)
+
+
+def test_setup_leaves_young_cycles_to_the_collector_and_spares_the_rest(tmp_path):
+    count = """
+import gc
+generations = []
+gc.callbacks.append(lambda _, info: generations.append(info["generation"]))
+gc.collect()
+generations.clear()
+kept = [[] for _ in range(600_000)]
+print(0 in generations, 2 in generations)"""
+    assert outputs([SETUP, count], tmp_path)[1] == "True False"

@@ -1,5 +1,7 @@
 """Choose a device that works, seed, and say which was chosen."""
 
+import atexit
+import gc
 import os
 import random
 import sys
@@ -12,7 +14,7 @@ import torch
 
 from .graph import internals
 from .graph.tracing import trace_notebook
-from .pictures import torchviz_display
+from .pictures import graphviz_process, torchviz_display
 
 VARIABLE = "AUTOGRAD_PITFALLS_DEVICE"
 
@@ -92,6 +94,15 @@ def _requested(name: str, source: str) -> torch.device:
     return torch.device(wanted)
 
 
+def _spare_full_collections() -> None:
+    """Each walks all that torch has imported: several times as the first optimizer imports
+    Dynamo, and again as the kernel ends. Young cycles are collected as ever."""
+    young, middle, full = gc.get_threshold()
+    gc.set_threshold(young, middle, max(full, 100))
+    atexit.unregister(gc.freeze)
+    atexit.register(gc.freeze)
+
+
 def setup(
     device: str | torch.device | None = None, seed: int = 0, *, trace: bool = True
 ) -> torch.device:
@@ -110,5 +121,7 @@ def setup(
     torchviz_display.install()
     if "IPython" in sys.modules and sys.modules["IPython"].get_ipython():
         trace_notebook(bool(trace))
+        _spare_full_collections()
+        graphviz_process.start()
     print(f"torch {torch.__version__} on {chosen}", *passed_over, sep="\n")
     return chosen

@@ -4,6 +4,7 @@ import inspect
 import sys
 import sysconfig
 import traceback
+from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 from types import FrameType
@@ -30,9 +31,15 @@ def is_library(filename: str) -> bool:
     return (
         filename.startswith(("<frozen", "<eval_with_key"))
         or (filename == "<string>" and sys.argv[:1] != ["-c"])  # generated, as for a dataclass
-        or any(Path(filename).is_relative_to(folder) for folder in _LIBRARIES)
-        or not {"site-packages", "dist-packages"}.isdisjoint(Path(filename).parts)
+        or _is_installed(filename)
     )
+
+
+@lru_cache(maxsize=4096)
+def _is_installed(filename: str) -> bool:
+    path = Path(filename)
+    in_packages = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+    return in_packages or any(map(path.is_relative_to, _LIBRARIES))
 
 
 # Installed code that counts as the user's own: the package of `diagnose -m`.

@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
@@ -51,10 +52,8 @@ class Origin(list[str]):
 def lines_of(spot: Spot) -> range:
     """The lines of the expression that an instruction belongs to."""
     code, offset = spot
-    for number, (first, last, _, _) in enumerate(code.co_positions()):
-        if first and number == offset // 2:
-            return range(first, (last or first) + 1)
-    return range(0)
+    first, last, *_ = next(islice(code.co_positions(), max(offset, 0) // 2, None), (None, None))
+    return range(first, (last or first) + 1) if first else range(0)
 
 
 def members(model: nn.Module, weights: list[Tensor]) -> list[Member]:

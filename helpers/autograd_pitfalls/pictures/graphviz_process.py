@@ -83,6 +83,13 @@ class _Worker:
 _idle: dict[int, _Worker] = {}
 
 
+def start() -> None:
+    """Ahead of the first picture, which reports any failure."""
+    if os.getpid() not in _idle:
+        with suppress(OSError):
+            _idle[os.getpid()] = _Worker()
+
+
 def render(dot: str, format: str, engine: str = "dot") -> bytes:
     request = dot.encode(), format, engine
     worker = _idle.pop(os.getpid(), None)
