@@ -58,10 +58,28 @@ def test_hints_come_one_at_a_time_and_the_solution_is_folded(task):
     assert "<details open" not in html and "hint" not in repr(verdict)
 
 
-@pytest.mark.parametrize("attempt", [lambda x: 1 / 0, lambda x: exit(), None, lambda x: "<b>"])
+@pytest.mark.parametrize("attempt", [lambda x: 1 / 0, lambda x: exit(), None])
 def test_whatever_the_attempt_raises_goes_no_further(task, attempt):
     verdict = task.check(attempt)
     assert not verdict.passed and "Your code raised" in verdict._repr_html_()
+
+
+@pytest.mark.parametrize("attempt", [lambda x: "<b>", lambda x: x.detach()])
+def test_an_error_in_the_trial_is_not_said_to_be_the_attempts(task, attempt):
+    html = task.check(attempt)._repr_html_()
+    assert "After your code had returned" in html and "Your code raised" not in html
+
+
+def test_a_late_pass_that_the_attempt_never_began_is_said_to_be_the_exercises():
+    def rehearsed(square):
+        trial(lambda x: x)
+        return trial(square)
+
+    expected = {"gradient": torch.tensor([2.0, 4.0])}
+    solution = "def square(x):\n    return x * x"
+    task = exercise(rehearsed, expected=expected, hints=[], solution=solution, tempting={})
+    said = repr(task.check(lambda x: x * x.detach()))
+    assert "backward pass 2" in said and "The passes are the exercise's own" in said
 
 
 @pytest.mark.parametrize("seen", [None, "x", torch.ones(3), torch.full((2,), torch.nan), 2.0])

@@ -45,7 +45,11 @@ class Verdict:
 
     def _evidence(self) -> Iterator[Rich]:
         if self.outcome.error:
-            yield error_box(self.outcome.error, self.outcome.lines, "Your code raised")
+            later = self.outcome.run.returned
+            heading = (
+                "After your code had returned, the run raised" if later else "Your code raised"
+            )
+            yield error_box(self.outcome.error, self.outcome.lines, heading)
         for warning in self.outcome.warnings:
             yield Rich(pre(f"Warning: {warning}"), f"Warning: {warning}")
         rows = [

@@ -72,6 +72,8 @@ def explain(
         said.append(
             "Passes are counted from the exercise's own first one: yours begin with pass 2."
         )
+    elif not (ours.error or any(e.own for e in passes)) and re.search(r"pass (?!1\b)\d", str(said)):
+        said.append("The passes are the exercise's own, counted over all that it tries.")
     if not ours.run.whole:
         said.append(
             f"The check could not follow the whole run. It follows up to {MOST_EVENTS} calls, "
