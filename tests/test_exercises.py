@@ -321,6 +321,60 @@ def test_a_clash_of_other_shapes_does_not_get_a_tempting_fixs_reason(task):
     assert task.check_source(source.format(7)).reason is None
 
 
+def halves(split):
+    first = split([1, 2])
+    return {"first": first, "second": split([3])}
+
+
+@pytest.mark.parametrize(
+    ("body", "same"),
+    [
+        ("return [*pair][1]", True),
+        ("return pair[2]", False),  # on the exercise's other line
+        ("return pair[1].conjugate()", False),  # with what the fix leaves out
+    ],
+)
+def test_a_slip_that_only_reads_like_a_tempting_fixs_does_not_get_its_reason(body, same):
+    source = "def split(pair):\n    {}".format
+    task = plain(halves, source("return pair[-1].conjugate()"), first=2, second=3)
+    task.tempting["There may be only one."] = source("return pair[1]")
+    verdict = task.check_source(source(body))
+    assert "IndexError: list index out of range" in repr(verdict)
+    assert (verdict.reason is not None) == same
+
+
+def test_no_reason_is_given_while_the_solution_itself_fails():
+    task = plain(trial, "def square(x):\n    return x * x", gradient=torch.zeros(2))
+    task.tempting["It is the other way."] = "def square(x):\n    return x**2"
+    verdict = task.check_source(task.solution)
+    assert "own solution fails too" in said(verdict) and verdict.reason is None
+
+
+def caught(attempt):
+    try:
+        return {"result": attempt()}
+    except Exception as error:
+        return {"result": error}
+
+
+def test_an_error_that_a_trial_returns_is_shown_with_its_message_and_line():
+    verdict = plain(caught, result=2.0).check(lambda: {}["key"])
+    assert said(verdict) == "result: yours raises `KeyError`, where no error is expected."
+    assert re.search(r"in <lambda>: .*\nKeyError: 'key'\n", repr(verdict))
+
+
+def test_an_error_that_is_expected_is_judged_by_its_class():
+    task = plain(caught, result=LookupError("any wording"))
+    assert task.check(lambda: {}["key"]).passed
+    assert "raises nothing, where `LookupError` is" in said(task.check(lambda: None))
+    assert "raises `ZeroDivisionError`, where `LookupError` is" in said(task.check(lambda: 1 / 0))
+
+
+def test_values_that_differ_only_in_shape_do_not_read_the_same():
+    verdict = plain(lambda value: {"g": value}, g=torch.ones(1, 2)).check(torch.ones(2))
+    assert "yours shape (2)\n[1, 1], expected shape (1, 2)\n[1, 1]" in repr(verdict)
+
+
 def loses_its_graph(x):
     squares = x * x
     return torch.tensor(squares.tolist())

@@ -97,7 +97,7 @@ class Exercise:
         if self.passes(outcome):
             return Verdict(self, outcome, right, True, None, notes)
         solved = self._try(self.solution)
-        if solved and not self.passes(solved):
+        if broken := bool(solved and not self.passes(solved)):
             solved, notes = None, (*notes, _BROKEN)
         first = cells.starter(self.solution, self.hints)
         starter = self._try(first) if first and first != cells.bare(source) else None
@@ -106,7 +106,7 @@ class Exercise:
             notes += (f"This {how} the code that you started from.",)
         with np.errstate(all="ignore"):  # NaN and inf are among the things to be described
             said, graph = explain(outcome, solved, self.expected, self.tolerance)
-        reason = self._why(outcome, source)
+        reason = None if broken else self._why(outcome, source)
         watched = uses_autograd(outcome, solved)
         return Verdict(self, outcome, right, False, reason, (*notes, *said), graph, watched=watched)
 
@@ -134,13 +134,22 @@ class Exercise:
 
         A fix that changes nothing behaves like the untouched starter. So the attempt must also
         use what sets that fix apart from the solution, `retain_graph` for instance.
+
+        Python's own errors read the same whatever led to them. So such an error must come by way
+        of the same lines of the exercise, and if the fix only leaves things out of the solution,
+        the attempt must leave them out too.
         """
         used, innocent = judging.vocabulary(source), judging.vocabulary(self.solution)
         telltales = {why: judging.vocabulary(fix) - innocent for why, fix in self.tempting.items()}
         for reason in sorted(telltales, key=lambda why: -len(telltales[why])):
             if telltales[reason] <= used:
                 theirs = self._try(self.tempting[reason])
-                if theirs and judging.alike(outcome, theirs, self.tolerance):
+                if not (theirs and judging.alike(outcome, theirs, self.tolerance)):
+                    continue
+                if outcome.error is None or isinstance(outcome.error, RuntimeError):
+                    return reason
+                dropped = innocent - judging.vocabulary(self.tempting[reason])
+                if theirs.route <= outcome.route and (telltales[reason] or not dropped & used):
                     return reason
         return None
 

@@ -11,7 +11,8 @@ import torch
 from ..graph.values import summarise
 from ..pictures import page
 from ..pictures.drawing import draw
-from ..pictures.text import GREEN, RED, Rich, error_box, panel, pre, prose, values_text
+from ..pictures.text import GREEN, RED, Rich, error_box, panel, pre, prose, shape_text, values_text
+from .attempts.differences import Raised
 from .attempts.explaining import Moment
 from .attempts.judging import Outcome
 
@@ -50,13 +51,16 @@ class Verdict:
                 "After your code had returned, the run raised" if later else "Your code raised"
             )
             yield error_box(self.outcome.error, self.outcome.lines, heading)
+        for label, seen in self.outcome.observed.items():
+            if isinstance(seen, Raised) and self.right.get(label) is False:
+                yield error_box(seen.text, seen.lines, "The first error that was not expected")
+                break
         for warning in self.outcome.warnings:
             yield Rich(pre(f"Warning: {warning}"), f"Warning: {warning}")
         rows = [
             (
                 label,
-                _text(self.outcome.observed[label]) if label in self.right else "not reached",
-                _text(expected),
+                *_texts(self.outcome.observed.get(label, "not reached"), expected),
                 "right" if self.right.get(label) else "wrong",
             )
             for label, expected in self.exercise.expected.items()
@@ -101,6 +105,15 @@ def hint_folds(hints: Sequence[str]) -> str:
 
 def folded(title: str, html: str) -> str:
     return f'<details><summary style="cursor:pointer">{escape(title)}</summary>{html}</details>'
+
+
+def _texts(*pair: Any) -> list[str]:
+    """A row and a matrix of one row read the same, and then need their shapes."""
+    texts = [*map(_text, pair)]
+    shapes = {value.shape for value in pair if isinstance(value, torch.Tensor)}
+    if len(shapes) > 1 and len(set(texts)) == 1:
+        return [f"shape {shape_text(value.shape)}\n{texts[0]}" for value in pair]
+    return texts
 
 
 def _text(value: Any) -> str:

@@ -1,5 +1,6 @@
 """Compare one value with another, and say how they differ."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,18 @@ from ...pictures.text import clip, shape_text
 Numbers = NDArray[Any]
 _APPROXIMATE = (torch.Tensor, np.ndarray, float)  # anything else must be equal
 _FACTORS = {-1.0: "{} with the opposite sign", 2.0: "twice as large as {}", 0.5: "half of {}"}
+
+
+@dataclass(frozen=True)
+class Raised:
+    """An error that a trial caught, and returned as one of its values."""
+
+    kind: type[BaseException]
+    text: str
+    lines: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return self.kind.__name__
 
 
 def numbers(value: Any) -> Numbers | None:
@@ -27,6 +40,8 @@ def numbers(value: Any) -> Numbers | None:
 
 def agree(ours: Any, theirs: Any, tolerance: float) -> bool:
     """Equal, to within `tolerance` times the largest magnitude in `theirs`."""
+    if isinstance(theirs, Raised):
+        return isinstance(ours, Raised) and issubclass(ours.kind, theirs.kind)
     if not isinstance(theirs, _APPROXIMATE):
         try:
             return not isinstance(ours, torch.Tensor) and bool(ours == theirs)
@@ -46,6 +61,11 @@ def _close(a: Numbers, b: Numbers, tolerance: float) -> Numbers:
 def difference(ours: Any, theirs: Any, tolerance: float, the: str = "the expected value") -> str:
     """The rest of a sentence about `ours`, which does not `agree`. `the` names `theirs`."""
     a, b = numbers(ours), numbers(theirs)
+    if isinstance(theirs, Raised):
+        ending = f"raises `{ours}`" if isinstance(ours, Raised) else "raises nothing"
+        return f"{ending}, where `{theirs}` is expected"
+    if isinstance(ours, Raised):
+        return f"raises `{ours}`, where no error is expected"
     if ours is None:
         return "is `None`"
     if b is None or not isinstance(theirs, _APPROXIMATE):

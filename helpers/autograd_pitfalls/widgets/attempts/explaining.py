@@ -12,7 +12,7 @@ from ...course import symptoms
 from ...graph.model import Snapshot
 from ...pictures.text import counted, error_text, shape_text
 from . import ledger
-from .differences import agree, difference, listed
+from .differences import Raised, agree, difference, listed
 from .judging import Outcome
 from .parting import parting
 from .runs import PASS, STEP, Event, Run
@@ -150,7 +150,7 @@ def _values(
             yield f"{label}: the trial gave no value for it."
         elif not agree(seen := ours.observed[label], value, tolerance):
             how = ledger.mistaken_for(label, seen, value, theirs, tolerance)
-            if seen is None and "grad" in label:
+            if seen is None and "grad" in label and not isinstance(value, Raised):
                 how = "is `None`, where a gradient is expected"
             yield f"{label}: yours {how or difference(seen, value, tolerance)}."
 

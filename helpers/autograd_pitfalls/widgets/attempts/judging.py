@@ -11,12 +11,14 @@ import torch
 
 from ...course import symptoms
 from ...frames import let_go, own_lines
+from ...pictures.text import error_text
 from .cells import defined_last
-from .differences import agree
+from .differences import Raised, agree
 from .runs import Run
 from .watching import Watch
 
 Trial = Callable[[Any], Mapping[str, Any]]
+_LAST_LINES = 3  # enough to reach the attempt from an error in what it called
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Outcome:
     lines: tuple[str, ...] = ()  # where the error was raised
     warnings: tuple[str, ...] = ()
     run: Run = field(default_factory=Run)
+    route: frozenset[str] = frozenset()  # `lines`, with the trial's own
 
 
 def observe(trial: Trial, attempt: Any, *, watched: bool = True) -> Outcome:
@@ -40,9 +43,8 @@ def observe(trial: Trial, attempt: Any, *, watched: bool = True) -> Outcome:
             if isinstance(error, AttributeError):
                 error.obj = None  # what lacked the attribute, which may hold a graph
     said = tuple(dict.fromkeys(str(warning.message) for warning in caught))
-    if watched:
-        lines = lines[1:] or lines  # [0] is the trial
-    return Outcome(observed, error, tuple(lines), said, watch.run)
+    shown = (lines[1:] or lines) if watched else lines  # [0] is the trial
+    return Outcome(observed, error, tuple(shown), said, watch.run, frozenset(lines))
 
 
 @contextmanager
@@ -63,6 +65,8 @@ def settled(value: Any) -> Any:
     """A value that no graph, device or later write can reach."""
     if type(value) in (list, tuple):
         return type(value)(map(settled, value))
+    if isinstance(value, Exception):
+        return Raised(type(value), error_text(value), tuple(own_lines(value)[-_LAST_LINES:]))
     return value.detach().cpu().clone() if isinstance(value, torch.Tensor) else value
 
 
