@@ -1,6 +1,7 @@
 """Lesson 28 as a learner works it: answers that are not the lesson's own become the engine."""
 
 import os
+import re
 
 import nbformat
 
@@ -97,5 +98,32 @@ def test_the_learners_parts_raise_the_two_errors_and_outlast_a_rerun_of_the_set_
 def test_a_learner_who_is_stuck_on_one_stage_is_told_why_and_goes_on(tmp_path):
     shown = work_through([*RIGHT[:3], RECURSIVE, *RIGHT[4:]], tmp_path)
     assert "Plain recursion runs a node once for each route" in shown
+    assert "`h` used four times: yours raises `RuntimeError`, where no error is expected" in shown
+    assert "in backward: sent = engine.run(root, grad, retain_graph)" in shown
     assert "engine.backward is the stand-in" in shown and shown.count("is now yours") == 5
     assert "RuntimeError: gone for good" in shown and "RuntimeError: written over" in shown
+
+
+def test_a_part_that_would_break_a_later_stage_is_stopped_at_its_own(tmp_path):
+    record, rule, accumulate, backward, run, saved = RIGHT
+    record = record.replace("tuple(t.node", "(t.node")
+    rule = rule.replace("[grad * slope for", "[(grad * slope).tolist() for")
+    run = run.replace("None in node.saved", "any(t.storage is None for t in node.saved)").replace(
+        "node.saved = [None] * len(node.saved)", "for t in node.saved: t.storage = None"
+    )
+    shown = work_through([record, rule, accumulate, backward, run, saved], tmp_path)
+    assert re.findall(r"engine\.(\w+) is now yours", shown) == [
+        "accumulate",
+        "backward",
+        "SavedTensor",
+    ]
+    for words in ("An iterator is used up", "joins Python lists", "relies on what is inside it"):
+        assert words in shown
+    assert "100 of 100 gradients agree" in shown
+
+
+def test_one_rule_that_forgets_its_list_is_told_so(tmp_path):
+    rule = RIGHT[1].replace(
+        "    return", '    if node.op == "exp": return grad * saved[0]\n    return'
+    )
+    assert "a rule returns a list, even" in work_through([RIGHT[0], rule, *RIGHT[2:]], tmp_path)
