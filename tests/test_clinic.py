@@ -15,7 +15,7 @@ from audit import verdict_on
 from autograd_pitfalls import course, diagnose
 from autograd_pitfalls.course import progress
 from autograd_pitfalls.course.sealing import seal
-from autograd_pitfalls.widgets.clinic import Case, Fault, cases, programs
+from autograd_pitfalls.widgets.clinic import Case, Fault, cases, counting, programs
 
 NAMES = {"torch": torch, "nn": torch.nn, "F": torch.nn.functional, "Case": Case, "Fault": Fault}
 CELLS = {
@@ -65,6 +65,15 @@ def test_the_diagnoser_marks_a_line_that_is_accepted_or_cannot_solve_it(name):
             assert not any(piece in line for piece in fault.lines for line in marked)
         else:
             assert marked and all(any(piece in line for piece in fault.lines) for line in marked)
+
+
+@each_case
+@pytest.mark.filterwarnings("ignore:None of the inputs")
+def test_a_line_that_a_finding_marks_is_not_cleared_without_a_word_about_that(name):
+    case = case_in(CELLS[name])
+    for found in report_on(case.source).findings:
+        reply = repr(case.blame(f"{found.culprit.line}: 01"))
+        assert "not at fault" not in reply or "`%%diagnose` marks it" in reply
 
 
 def test_at_least_four_cases_take_more_than_the_diagnoser():
@@ -153,6 +162,71 @@ def test_a_right_fix_other_than_the_solution_passes(name, edits):
     case = case_in(CELLS[name])
     verdict = verdict_on(case, programs.edited(case.source, edits))
     assert verdict.passed, str(verdict)
+
+
+@pytest.mark.parametrize(
+    ("name", "edits", "words", "absent"),
+    [
+        (
+            "probe",
+            {"    for _ in": "    store.features.clear()\n    for _ in"},
+            "computes again",
+            "every epoch",
+        ),
+        ("maze", {".backward()": ".backward(torch.ones(64))"}, "mean advantage", "one number"),
+        (
+            "tagger",
+            {
+                "loss = tagging_loss(model, words, tags) / len(pieces)": (
+                    "losses.append(tagging_loss(model, words, tags) * (tags != PAD).sum() / 61)"
+                ),
+                "optimizer.zero_grad()": "optimizer.zero_grad(); losses = []",
+                "        loss.backward()": "    for loss in losses: loss.backward()",
+            },
+            "every piece's graph is in memory",
+            "- chance of each tag",
+        ),
+        (
+            "adapters",
+            {"= filter(": "= [*filter(", "model.parameters())": "model.parameters())]"},
+            "line 52's fault",
+            "yours False",
+        ),
+    ],
+)
+def test_a_wrong_repair_is_told_only_what_is_true_of_it(name, edits, words, absent):
+    case = case_in(CELLS[name])
+    verdict = verdict_on(case, programs.edited(case.source, edits))
+    assert not verdict.passed and words in repr(verdict) and absent not in repr(verdict)
+
+
+def test_a_graph_that_is_spent_or_dropped_does_not_count_as_held():
+    layer, x = torch.nn.Linear(1, 1), torch.ones(1)
+    with counting.counted() as calls:
+        spent = layer(x)
+        spent.backward()
+        layer(x).item()
+        (layer(x) + layer(x)).backward()
+    assert (calls["Linear"], calls.held["Linear"]) == (4, 2)
+
+
+def test_the_bfloat16_average_loses_some_of_its_updates_as_the_answer_says():
+    case, lost = case_in(CELLS["experts"]), []
+    program = case.program
+    follow = program.Average.follow
+
+    def flat(module):
+        return torch.nn.utils.parameters_to_vector(module.parameters())
+
+    def watched(average, model):
+        ours = average.model.experts
+        before = flat(ours)
+        follow(average, model)
+        lost.append((flat(ours) == before) & (before != flat(model.experts).bfloat16()))
+
+    program.Average.follow = watched
+    program.main()
+    assert torch.stack(lost).any() and "some to nothing" in case.faults[1].why
 
 
 @each_case

@@ -4,7 +4,6 @@ import contextlib
 import io
 import linecache
 import sys
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -13,7 +12,6 @@ from types import ModuleType
 from typing import Any
 
 import torch
-from torch.nn.modules.module import register_module_forward_pre_hook
 
 from ...course import progress, sealing
 from ...graph.internals import aside
@@ -23,7 +21,7 @@ from ..attempts.explaining import explain_unwatched
 from ..attempts.judging import Outcome
 from ..exercises import Exercise
 from ..verdicts import Verdict
-from . import blaming, programs
+from . import blaming, counting, programs
 from .blaming import Reply
 from .programs import Edits, Fault
 
@@ -45,7 +43,7 @@ class Case:
     `reference(program)` reaches what `main` should return by a route of its own. `innocent` maps
     pieces of lines that are often blamed to their replies. `moral` is shown with the answer.
     `keeps` has the author's claims that no weight shows. Each is a test of how often `main` called
-    each class of module.
+    each class of module, or of how many of those calls' graphs it held at once.
     """
 
     file: str
@@ -60,7 +58,7 @@ class Case:
     lesson: str
     part: tuple[int, int]
     tolerance: float = 1e-3
-    keeps: Mapping[str, Callable[[Counter[str]], bool]] = field(default_factory=dict)
+    keeps: Mapping[str, Callable[[counting.Calls], bool]] = field(default_factory=dict)
     _outcomes: dict[str, Outcome] = field(default_factory=dict, init=False)
 
     @staticmethod
@@ -133,8 +131,7 @@ class Case:
         return Exercise(self._trial, expected, hints, solution, {}, self.tolerance)
 
     def _trial(self, main: Main) -> Mapping[str, Any]:
-        calls: Counter[str] = Counter()
-        with register_module_forward_pre_hook(lambda part, _: calls.update([type(part).__name__])):
+        with counting.counted() as calls:
             result = main()
         with torch.no_grad():
             return {**self.measure(result), **{c: kept(calls) for c, kept in self.keeps.items()}}
