@@ -2,12 +2,17 @@
 
 import sys
 from contextlib import nullcontext
+from itertools import product
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch._dynamo import compiled_autograd
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.checkpoint import checkpoint
+from torch.utils.flop_counter import FlopCounterMode
 
 from autograd_pitfalls import diagnose, trace
 
@@ -45,6 +50,16 @@ class Double(torch.autograd.Function):
         return 2 * gradient
 
 
+class Scale(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x @ (2 * torch.eye(2))
+
+    @staticmethod
+    def backward(ctx, gradient):
+        return 2 * gradient
+
+
 def encoder(**options):
     layer = nn.TransformerEncoderLayer(4, 2, 4, **options)
     return nn.TransformerEncoder(layer, 2, enable_nested_tensor=False)
@@ -57,6 +72,8 @@ def checkpointed(reentrant):
 
 MODELS = {
     "encoder": encoder,
+    "unflatten": lambda: Around(nn.Unflatten(-1, (2, 2))),
+    "NumPy": lambda: Around(lambda x: x * torch.from_numpy(np.arange(4.0) * 2 + 1)),
     "encoder with a break": lambda: encoder(activation=Broken()),
     "DDP": lambda: DistributedDataParallel(Around(nn.Linear(4, 4))),
     "DDP inside a model": lambda: Around(DistributedDataParallel(Broken())),
@@ -114,3 +131,75 @@ def test_the_ledger_holds_for_a_replica_that_is_compiled(cleared):
             optimizer.step()
     assert [finding.kind for finding in report.findings] == ([] if cleared else ["never-zeroed"])
     assert not report.suspicions and report.checked.changed == 2
+
+
+def test_an_earlier_compilation_is_used_as_it_is():
+    torch.compiler.reset()
+    sine = torch.compile(lambda x: x.sin(), backend="eager")
+    sine(torch.ones(2))
+    with torch.compiler.set_stance("fail_on_recompile"), diagnose():
+        assert sine(torch.zeros(2)).tolist() == [0, 0]
+
+
+def test_compiled_autograd_gets_no_hook_of_ours_and_is_named():
+    def sizes(watch):
+        def backend(module, _inputs):
+            found.append(len(module.graph.nodes))
+            return module.forward
+
+        torch.compiler.reset()
+        found, w = [], torch.ones(2, requires_grad=True)
+        with watch() as report, compiled_autograd._enable(torch.compile(backend=backend)):
+            Scale.apply(w).sqrt().sum().backward()
+        return found, report
+
+    (alone, _), (watched, report) = sizes(nullcontext), sizes(diagnose)
+    assert alone and watched == alone and any("Compiled autograd" in n for n in report.notes)
+
+
+def test_make_fx_and_a_flop_counter_see_nothing_of_the_checks():
+    def slope(w):
+        return torch.autograd.grad(Scale.apply(w).tanh().sum(), w)
+
+    def seen():
+        w = torch.ones(2, 2, requires_grad=True)
+        with FlopCounterMode(display=False) as counter:
+            slope(w)
+        return make_fx(slope)(w).code, counter.get_total_flops()
+
+    alone = seen()
+    with diagnose() as report:
+        assert seen() == alone
+    assert alone[1] and any("make_fx" in note for note in report.notes)
+
+
+@pytest.mark.parametrize(
+    ("fault", "by_hand"),
+    [
+        *product([None, "never-zeroed"], [False, True]),
+        ("not-in-optimizer", False),
+        ("unused-parameter", False),
+    ],
+)
+def test_a_compiled_update_is_judged_by_its_effect(fault, by_hand):
+    def descend():
+        with torch.no_grad():
+            for weight in model.parameters():
+                weight -= 0.01 * weight.grad
+                if not fault:
+                    weight.grad.zero_()
+
+    torch.compiler.reset()
+    with diagnose() as report:
+        model = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 1))
+        held = [*(model[0] if fault == "not-in-optimizer" else model).parameters()]
+        held += [nn.Parameter(torch.ones(1))] * (fault == "unused-parameter")
+        step = descend if by_hand else torch.optim.Adam(held).step
+        step = torch.compile(step, backend="aot_eager")
+        for _ in range(10):
+            if fault != "never-zeroed" and not by_hand:
+                model.zero_grad()
+            model(torch.randn(3, 4)).square().mean().backward()
+            step()
+    assert [found.kind for found in report.findings + report.suspicions] == [fault] * bool(fault)
+    assert report.checked.steps == 10 and report.checked.changed

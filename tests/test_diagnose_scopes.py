@@ -223,3 +223,27 @@ def test_a_report_names_the_module_only_where_one_line_serves_several(before, ro
         blocks = nn.Sequential(*(Block(n == before) for n in range(2 * before + 1)))
         blocks(torch.ones(1, 2)).sum().backward()
     assert (__file__, line_of(Block, "shared"), role) in report.findings[0].related
+
+
+@pytest.mark.parametrize("call", ["zero_grad", "step", "clip"])
+def test_the_programs_own_mode_ends_with_its_block(call):
+    default = torch.zeros(1).device
+    with diagnose() as report:
+        body, head = nn.Linear(2, 2), nn.Linear(2, 1)
+        optimizer = torch.optim.SGD([*body.parameters(), *head.parameters()], lr=0.1)
+        with torch.device("meta"):
+            getattr(optimizer, call, lambda: nn.utils.clip_grad_norm_([], 1))()
+        assert torch.zeros(1).device == default
+        for _ in range(4):
+            optimizer.zero_grad()
+            head(body(torch.ones(2)).detach()).sum().backward()
+            optimizer.step()
+    assert [finding.kind for finding in report.findings] == ["cut-graph"]
+
+
+def test_a_pass_that_fails_counts_parameters_that_no_optimizer_holds():
+    with pytest.raises(RuntimeError), diagnose() as report:
+        weight, offset = nn.Parameter(torch.ones(2)), nn.Parameter(torch.ones(2))
+        torch.optim.SGD([weight], lr=0.1)
+        (weight.exp().add_(1) + offset).sum().backward()
+    assert (report.checked.trainable, report.checked.with_gradient) == (2, 1)

@@ -11,12 +11,13 @@ import torch
 from torch import Tensor, fx
 from torch._dynamo import convert_frame, eval_frame, trace_rules
 from torch._dynamo.output_graph import OutputGraph
+from torch.fx.experimental import proxy_tensor
 from torch.optim import Optimizer
 
 from ...frames import locals_of
 from ...graph import internals
 from ..facts import UNKNOWN, CompiledRefused, CutWhileCompiled, Leaf, Region, Site
-from . import scopes, sites, traits
+from . import private, scopes, sites, traits
 from .history import Pass, Raised, operation, origin, tensors_among
 from .patching import Original, patched, unpatched
 from .refused_inputs import variables
@@ -37,6 +38,7 @@ class Compiled(Watcher):
         yield eval_frame, "_is_skip_guard_eval_unsafe_stance", self._enter  # at each compiled call
         yield trace_rules, "check", _is_skipped
         yield convert_frame, "_compile", self._trace
+        yield proxy_tensor._MakefxTracer, "trace", self._make_fx
         yield torch.jit.ScriptFunction, "__call__", self._scripted
         yield torch._C.ScriptMethod, "__call__", self._scripted
 
@@ -62,7 +64,16 @@ class Compiled(Watcher):
                 region = Region(self.made.get(context, UNKNOWN), Site(*sites.here()[:2]))
                 call["cleanups"].append((stack := ExitStack()).close)  # run in Dynamo's `finally`
                 stack.enter_context(scopes.entered(compiled=region))
+                # Under any function mode, Dynamo traces other code, and refuses some.
+                mode = self.history.mode
+                stack.callback(private.place_mode, mode, private.place_mode(mode, None))
         return original()
+
+    def _make_fx(self, original: Original, /, *args: Any, **kwargs: Any) -> Any:
+        """Our checks would end up in its graph."""
+        self.history.remark("Code was not recorded while `make_fx` or `torch.export` traced it.")
+        with internals.aside():
+            return original(*args, **kwargs)
 
     def _scripted(self, original: Original, code: Any, /, *args: Any, **kwargs: Any) -> Any:
         with self.history.guarded():
@@ -71,6 +82,7 @@ class Compiled(Watcher):
         return original(code, *args, **kwargs)
 
     def unseen(self, name: str, what: str) -> None:
+        self.history.any_region = True
         self.history.remark(f"The inside of `{name}` was not recorded: it is {what}.")
 
     def after_sample(self, backward: Pass) -> None:

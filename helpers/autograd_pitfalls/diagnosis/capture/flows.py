@@ -65,6 +65,8 @@ class Flows:
         self.leaves.update(backward.leaves)
         if backward.nested:
             self.inner.append(backward.graph)
+        if backward.compiled:
+            return
         watched = backward.nodes if self.thorough else _worth_watching(backward.nodes)
         self.waits = self.waits and not any(map(internals.function_of, watched))  # nor has a ctx
         for node in watched:
@@ -175,6 +177,9 @@ class Flows:
                 operands.append(Operand(name, *self.range(values)))
         number = sequence_number(node)
         return Operation(type(node).__name__, origin(node).site, tuple(operands), number)
+
+
+internals.hide_from_dynamo(Flows._ran)  # a pass may run between a compiled function's graphs
 
 
 def ranges(tensors: Iterable[Tensor]) -> list[tuple[float, float]]:

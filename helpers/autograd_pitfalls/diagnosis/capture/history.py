@@ -108,6 +108,7 @@ class Pass:
     accumulates: bool  # backward(), as opposed to autograd.grad()
     sampled: bool  # worth costly checks: one of the first few from its line, or a rare later one
     nested: bool  # inside another pass, as reentrant checkpoints run
+    compiled: bool = False  # by compiled autograd, which would trace any hook on a node
     nodes: list[GradFn] = field(default_factory=list)  # that will run, less leaves, in no order
     earlier: dict[GradFn, Mark] = field(default_factory=dict)  # those that have run before
     leaves: dict[Leaf, GradFn] = field(default_factory=dict)  # with their AccumulateGrad
@@ -231,8 +232,8 @@ class Guard:
 
 
 class History:
-    def __init__(self) -> None:
-        self.run = Run()
+    def __init__(self, mode: torch.overrides.TorchFunctionMode) -> None:
+        self.mode, self.run = mode, Run()
         self.faults: dict[str, str] = {}  # of the diagnoser itself
         self.step = 0  # rounds of parameter updates, by an optimizer or by hand
         self.step_of_new_cut = -1  # in which old lines are followed too, to see where it goes
@@ -241,6 +242,8 @@ class History:
         self.round = Round()
         self.rounds = weakref.WeakSet([self.round])
         self.optimizer_steps = 0
+        self.unseen_steps = 0  # of an optimizer too, but known only by their effect
+        self.any_region = False  # whether compiled or scripted code has run
         self.steps_of: dict[int, int] = {}  # by the optimizer's id
         self._bearing_on: tuple[Failure, list[Fact]] | None = None
         self.modules: weakref.WeakKeyDictionary[Any, Birth] = weakref.WeakKeyDictionary()

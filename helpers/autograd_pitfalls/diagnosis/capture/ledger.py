@@ -11,17 +11,22 @@ from typing import Any
 
 from torch import Tensor
 from torch.amp.grad_scaler import GradScaler
+from torch.nn import Parameter
 from torch.optim import Optimizer
 
 from ...graph import internals
 from ..facts import UNKNOWN, Checked, Clipping, Deliveries, Leaf, LeftOver, Site
 from . import sites, traits
-from .history import Call, Pass, Raised, Write, extent, held_by
+from .history import FIRST_SAMPLES, Call, Pass, Raised, Write, extent, held_by
 from .patching import Original
 from .watcher import Patch, Watcher
 
 _INSPECTED = __name__  # in the metadata of a node whose gradient the program looks at
 _NO_STEP = "An optimizer's parameters got gradients, but it never stepped."
+_UNSEEN_STEP = (
+    "Steps were seen only by their effect, as compiled ones are, so weights were not compared: "
+    "masks and updates lost to rounding went unchecked."
+)
 _SPENT = (0, 0)  # for a gradient that has been applied, whatever its version
 _MOST_PENDING = 64  # passes remembered in one `.grad`
 
@@ -62,6 +67,7 @@ class Account:
     read_at: Site | None = None
     clip: Clip | None = None
     unscaled: bool = False
+    zeroed_unseen: bool = False  # whether steps that are not seen leave zeros in it
 
 
 class Ledger(Watcher):
@@ -130,8 +136,13 @@ class Ledger(Watcher):
 
     def catch_up(self, leaf: Leaf, account: Account, tensor: Tensor) -> None:
         """With what happened to a leaf where no call was seen."""
+        waiting = bool(account.pending)
         self.note_unseen_step(leaf, account, tensor)
         grad = tensor.grad
+        if waiting and account.applied and grad is not None:  # the same code may have zeroed it
+            if leaf.fed <= FIRST_SAMPLES:
+                account.zeroed_unseen = not grad.to_dense().any()
+            grad = None if account.zeroed_unseen else grad
         if grad is None or (
             account.applied not in (None, _SPENT, (id(grad), grad._version))
             and not self.history.writes_after(
@@ -141,14 +152,33 @@ class Ledger(Watcher):
             self.cleared(leaf, account, UNKNOWN, dropped=False)
 
     def note_unseen_step(self, leaf: Leaf, account: Account, tensor: Tensor) -> None:
-        moved = account.pending and leaf.optimizer and tensor._version != account.version
+        possible = leaf.optimizer or self.history.any_region
+        moved = account.pending and possible and tensor._version != account.version
         if moved and all(
             write.how == "step"
             for write in self.history.writes_after(tensor, account.pending[-1].tick)
         ):
             leaf.changed = True
+            if not leaf.optimizer:  # an update written by hand
+                leaf.tended = True
+                self.history.enrol(leaf, tensor)
+            else:
+                leaf.stepped_at = leaf.stepped_at or UNKNOWN
+                if not self.history.updated:
+                    self.count_unseen_step(leaf)
             self.apply(leaf, account, tensor)
             self.history.parameters_updated()
+
+    def count_unseen_step(self, first: Leaf) -> None:
+        """`first` was found to have moved. Its optimizer's other leaves were in that step too."""
+        self.history.unseen_steps += 1
+        self.history.remark(_UNSEEN_STEP)
+        for leaf in self.run.leaves:
+            account = self.accounts.get(leaf) if leaf.optimizer == first.optimizer else None
+            tensor = self.tensor(leaf) if account and not account.pending else None
+            if tensor is not None and tensor.grad is None:
+                leaf.stepped_at, leaf.trainable = leaf.stepped_at or UNKNOWN, tensor.requires_grad
+                self.starve(leaf, passless=False)
 
     def failed(self, raised: Raised) -> None:
         if raised.backward:  # a pass that fails may have delivered some gradients by then
@@ -156,6 +186,9 @@ class Ledger(Watcher):
             self.partly.update(
                 x for x, _, t in self.filling if x in before and _mark(t) != before[x]
             )
+            for leaf, _, tensor in self.filling:
+                if isinstance(tensor, Parameter):
+                    self.history.enrol(leaf, tensor)
             self.filling = []
 
     def after_backward(self, backward: Pass) -> None:
@@ -349,12 +382,16 @@ class Ledger(Watcher):
             leaf.stepped_at, leaf.trainable = site, tensor.requires_grad
             if leaf in self.had_gradient:
                 self.apply(leaf, account, tensor)
-            elif leaf.trainable:
-                leaf.starved += 1
-                leaf.passless += passless
-                # A gradient that came and was cleared is another fault.
-                leaf.dry, leaf.unstepped = 0 if leaf.unstepped else leaf.dry + 1, 0
-                leaf.dry_passless = (leaf.dry_passless + 1) * passless
+            else:
+                self.starve(leaf, passless)
+
+    def starve(self, leaf: Leaf, passless: bool) -> None:
+        if leaf.trainable:
+            leaf.starved += 1
+            leaf.passless += passless
+            # A gradient that came and was cleared is another fault.
+            leaf.dry, leaf.unstepped = 0 if leaf.unstepped else leaf.dry + 1, 0
+            leaf.dry_passless = (leaf.dry_passless + 1) * passless
 
     def apply(self, leaf: Leaf, account: Account, tensor: Tensor) -> None:
         leaf.unstepped = 0

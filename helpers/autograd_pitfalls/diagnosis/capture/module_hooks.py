@@ -38,7 +38,7 @@ class ModuleHooks(Watcher):
                 birth, called = node.metadata[__name__]
                 site, number = self.registered.get(birth, UNKNOWN), internals.sequence_number(node)
                 self.note(HookLeftOut(birth, site, called, second, number))
-        for node, mark in backward.earlier.items():
+        for node, mark in () if backward.compiled else backward.earlier.items():
             if mark.create_graph and internals.function_of(node) is internals.HOOK_MARKER:
                 self.watch(node, backward, mark.site)
 
@@ -53,6 +53,7 @@ class ModuleHooks(Watcher):
                 site, second = self.registered.get(birth, UNKNOWN), backward.mark.site
                 self.note(HookChangedAgain(site, first, second, internals.sequence_number(marker)))
 
+        internals.hide_from_dynamo(before, after)
         backward.hooks.enter_context(marker.register_prehook(before))
         handle = backward.hooks.enter_context(marker.register_hook(after))
         watcher = internals.module_hook_beside(handle)

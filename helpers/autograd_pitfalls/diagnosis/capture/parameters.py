@@ -59,7 +59,7 @@ class Parameters(Watcher):
     def after_backward(self, backward: Pass) -> None:
         if not backward.accumulates:
             return
-        steps = self.history.optimizer_steps
+        steps = self.history.optimizer_steps + self.history.unseen_steps
         if torch.distributed.is_available() and torch.distributed.is_initialized():
             kept = self.last_reached if backward.nested else ()
             self.last_reached = weakref.WeakSet([*kept, *backward.leaves])

@@ -35,7 +35,8 @@ class Probes:
     def __init__(self, recorder: Recorder, step_limit: int | None) -> None:
         self.recorder, self.history, self.step_limit = recorder, recorder.history, step_limit
         self._stopped = False
-        self._steps: list[tuple[dict[Leaf, Tensor] | None, bool]] = []  # running; paused us
+        # Those that are running, each with the place from which it took the recorder's mode.
+        self._steps: list[tuple[dict[Leaf, Tensor] | None, int | None]] = []
 
     @contextmanager
     def attached(self) -> Iterator[None]:
@@ -78,8 +79,8 @@ class Probes:
             )
             stack.enter_context(register_optimizer_step_pre_hook(self._before_step))
             stack.enter_context(register_optimizer_step_post_hook(self._after_step))
-            private.set_mode_active(self.recorder, True)
-            stack.callback(private.set_mode_active, self.recorder, False)
+            private.place_mode(self.recorder, 0)
+            stack.callback(private.place_mode, self.recorder, None)
             yield
 
     def _apply(self, original: Original, function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -185,11 +186,11 @@ class Probes:
         return self._unrecorded(original, owner, *args, **kwargs)
 
     def _unrecorded(self, original: Original, /, *args: Any, **kwargs: Any) -> Any:
-        was_active = private.set_mode_active(self.recorder, False)
+        place = private.place_mode(self.recorder, None)
         try:
             return original(*args, **kwargs)
         finally:
-            private.set_mode_active(self.recorder, was_active)
+            private.place_mode(self.recorder, place)
 
     def _clip(self, original: Original, tensors: Any, limit: Any, /, *rest: Any) -> Any:
         with self.recorder.guarded():  # `clip_grad_norm_` has made a list of them
@@ -203,8 +204,8 @@ class Probes:
         has_closure = any(map(callable, (*args[1:], *kwargs.values())))
         parameters = None if has_closure else self._stepping(optimizer)
         # Recording the optimizer's own arithmetic would cost more than all the rest.
-        paused = not has_closure and private.set_mode_active(self.recorder, False)
-        self._steps.append((parameters, paused))
+        place = None if has_closure else private.place_mode(self.recorder, None)
+        self._steps.append((parameters, place))
 
     def _after_step(self, optimizer: Optimizer, *_: Any) -> None:
         if not self.recorder.is_watching() or not self._steps:
@@ -234,12 +235,13 @@ class Probes:
 
     def _profiled(self, original: Original, block: Any, /, *error: Any) -> Any:
         """A step that raises calls no hook, but it does leave the profiler's block around it."""
-        paused = self._steps and block.name.startswith("Optimizer.step#") and self._steps.pop()[1]
+        ends = self._steps and block.name.startswith("Optimizer.step#")
+        place = self._steps.pop()[1] if ends else None
         try:
             return original(block, *error)
         finally:
-            if paused:
-                private.set_mode_active(self.recorder, True)
+            if place is not None:
+                private.place_mode(self.recorder, place)
 
     def _stepping(self, optimizer: Optimizer) -> dict[Leaf, Tensor]:
         parameters = {}

@@ -5,7 +5,8 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch.utils import checkpoint
+from torch._dynamo import compiled_autograd
+from torch.utils import _python_dispatch, checkpoint
 
 from ...graph.internals import GradFn
 
@@ -18,7 +19,9 @@ CHECKPOINT_GENERATOR = checkpoint, _GENERATOR + "_impl" * hasattr(checkpoint, _G
 open_saved_tensor_hooks = partial(torch._C._autograd._top_saved_tensors_default_hooks, False)
 dynamo_callback = torch._C._dynamo.eval_frame.get_eval_frame_callback
 set_dynamo_callback: Any = torch._C._dynamo.eval_frame.set_eval_frame
+_len_mode_stack = torch._C._len_torch_function_stack
 is_tracing = torch._C._is_tracing
+without_dispatch_modes = _python_dispatch._disable_current_modes
 autocast_is_on = torch._C._is_any_autocast_enabled
 OPERATORS = (torch._ops.OpOverload, torch._ops.OpOverloadPacket)  # which may run anyone's code
 
@@ -31,19 +34,24 @@ def base_of(tensor: torch.Tensor) -> torch.Tensor | None:
     return tensor._base
 
 
-def set_mode_active(mode: torch.overrides.TorchFunctionMode, active: bool) -> bool:
-    """Put a mode on this thread's stack, or take it off wherever it is. True if it was on."""
-    others, was_active = [], False
-    for _ in range(torch._C._len_torch_function_stack()):
-        if (top := torch._C._pop_torch_function_stack()) is mode:
-            was_active = True
-        else:
-            others.append(top)
-    while others:
-        torch._C._push_on_torch_function_stack(others.pop())
-    if active:
-        torch._C._push_on_torch_function_stack(mode)
-    return was_active
+def place_mode(mode: torch.overrides.TorchFunctionMode, under: int | None) -> int | None:
+    """Put a mode under so many others on this thread's stack, or with None take it off.
+
+    Returns where it was. It must go back there, since a `with` block pops whatever is on top.
+    """
+    modes = [torch._C._pop_torch_function_stack() for _ in range(_len_mode_stack())]
+    before = next((i for i, other in enumerate(modes) if other is mode), None)
+    if before is not None:
+        del modes[before]
+    if under is not None:
+        modes.insert(under, mode)
+    while modes:
+        torch._C._push_on_torch_function_stack(modes.pop())
+    return before
+
+
+def autograd_is_compiled() -> bool:
+    return compiled_autograd.compiled_autograd_enabled
 
 
 def is_once_differentiable(function: Any) -> bool:

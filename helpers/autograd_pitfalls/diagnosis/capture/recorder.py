@@ -42,6 +42,10 @@ from .scopes import now
 from .watcher import Watcher, all_watchers
 
 SomeWatcher = TypeVar("SomeWatcher", bound=Watcher)
+_COMPILED_AUTOGRAD = (
+    "Compiled autograd hides a pass's nodes: no NaN or zero was traced to its line, and no custom "
+    "backward or hook was checked."
+)
 
 
 @lru_cache(maxsize=4096)
@@ -62,7 +66,7 @@ def _about(func: Any) -> tuple[str, bool]:
 class Recorder(TorchFunctionMode):
     def __init__(self) -> None:
         super().__init__()
-        self.history = History()
+        self.history = History(self)
         self.run, self.faults = self.history.run, self.history.faults
         self.guarded = self.history.guarded
         self.watchers: list[Watcher] = []
@@ -259,7 +263,7 @@ class Recorder(TorchFunctionMode):
             self.emit("before_backward", backward)
             if backward.sampled:
                 self.emit("before_sample", backward)
-            was_active = private.set_mode_active(self, True)
+            place = private.place_mode(self, None if now.scope.compiled or backward.compiled else 0)
             sites.passes.append(backward.mark.site)
             try:
                 backward.results = engine(*args, **kwargs)
@@ -268,7 +272,7 @@ class Recorder(TorchFunctionMode):
                 raise
             finally:
                 sites.passes.pop()
-                private.set_mode_active(self, was_active)
+                private.place_mode(self, place)
         with self.guarded():
             self._conclude(backward)
         self.emit("after_backward", backward)
@@ -299,6 +303,9 @@ class Recorder(TorchFunctionMode):
         step = self.history.step
         mark = Mark(site, sites.stack(), next(clock), step, bool(retain_graph), create_graph)
         backward = Pass(mark, list(roots), list(inputs or ()), accumulate_grad, sampled, nested)
+        if private.autograd_is_compiled():
+            backward.compiled = True
+            self.history.remark(_COMPILED_AUTOGRAD)
         ordered = sampled or inputs
         known, leaves, nodes = self.history.leaves, backward.leaves, backward.nodes
         for node in backward.graph if ordered else _unordered(roots):

@@ -48,6 +48,7 @@ class Checkpointing(Watcher):
     def start(self) -> None:
         self.forward: dict[tuple[str, tuple[int, ...]], list[Seen]] = {}
         self.ticks: set[int] = set()
+        self.blocks: set[Site] = set()  # whose first runs were seen
         self.passes = 0
         self.first_difference: Site | None = None  # in the pass that is running
 
@@ -58,12 +59,11 @@ class Checkpointing(Watcher):
         yield *private.CHECKPOINT_GENERATOR, _not_reentrant
 
     def any_call(self, call: Call) -> None:
-        if (
-            not scopes.now.scope.checkpoint
-            or self.passes >= _PASSES
-            or len(self.ticks) > _MOST_CALLS
-        ):
+        block = scopes.now.scope.checkpoint
+        if not block or self.passes >= _PASSES or len(self.ticks) > _MOST_CALLS:
             return
+        if self.history.passes_running and block not in self.blocks:
+            return  # its first run was inside a compiled call
         if not call.outputs or "empty" in call.name or call.name == "apply":
             return
         result = call.outputs[0]
@@ -77,6 +77,7 @@ class Checkpointing(Watcher):
         checksum = float((flat * weights).sum())
         key = (call.name, tuple(result.shape))
         if not self.history.passes_running:
+            self.blocks.add(block)
             self.forward.setdefault(key, []).append(Seen(call.site, call.tick, checksum))
             self.ticks.add(call.tick + 1)  # the tick that the recorder puts on its nodes
         elif not any(

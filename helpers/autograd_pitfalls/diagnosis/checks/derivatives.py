@@ -104,7 +104,7 @@ class Derivatives(Watcher):
             self.tapes.add(tape)
 
     def before_backward(self, backward: Pass) -> None:
-        for node in backward.nodes if self.tapes else ():
+        for node in backward.nodes if self.tapes and not backward.compiled else ():
             if tape := node.metadata.pop(__name__, None):
                 hook = node.register_hook(partial(_keep, backward, node, tape))
                 backward.hooks.enter_context(hook)
@@ -131,11 +131,19 @@ def _keep(backward: Pass, node: Any, tape: Tape, *gradients: Any) -> None:
         backward.notes.setdefault(__name__, []).append((node, tape, sent, received))
 
 
+internals.hide_from_dynamo(_keep)
+
+
 def _wrong_input(
     tape: Tape, sent: Sequence[Any], received: Sequence[Any], needed: list[bool]
 ) -> int | None:
     """None if the gradients are right, cannot be checked, or look deliberately unlike the truth."""
-    with torch.random.fork_rng([]), torch.no_grad(), suppress(Exception):
+    with (
+        private.without_dispatch_modes(),
+        torch.random.fork_rng([]),
+        torch.no_grad(),
+        suppress(Exception),
+    ):
         outputs = tape.play()
         for replayed, (_, real) in zip(outputs, tape.outputs, strict=True):
             if not torch.allclose(replayed, real, rtol=1e-3, atol=1e-5):
