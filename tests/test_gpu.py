@@ -111,6 +111,36 @@ def offloaded():
 
 
 @on_gpu
+def test_cudnns_dropout_state_is_no_activation():
+    def activations(dropout):
+        layers = nn.LSTM(4, 4, num_layers=2, dropout=dropout).cuda()
+        return sum(snapshot(layers(torch.randn(3, 2, 4).cuda())[0], layers).activation_bytes)
+
+    assert activations(0.0) <= activations(0.5) < 2 * activations(0.0)
+
+
+@on_gpu
+@pytest.mark.parametrize("stock", [False, True], ids=["own model", "PyTorch's encoder"])
+def test_inductor_draws_the_same_dropout_when_watched(stock):
+    def train():
+        torch.compiler.reset()
+        torch.manual_seed(0)
+        parts = nn.Linear(8, 8), nn.Unflatten(-1, (2, 4)), nn.Dropout(), nn.Flatten(-2)
+        model = nn.TransformerEncoderLayer(8, 2, 8) if stock else nn.Sequential(*parts)
+        compiled = torch.compile(model.cuda())
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for _ in range(3):
+            optimizer.zero_grad()
+            (loss := compiled(torch.randn(3, 2, 8).cuda()).exp().mean()).backward()
+            optimizer.step()
+        return loss.item()
+
+    with diagnose() as report:
+        watched = train()
+    assert watched == pytest.approx(train(), rel=1e-5) and not report.findings
+
+
+@on_gpu
 @pytest.mark.parametrize(
     ("program", "steps", "note"),
     [
@@ -156,7 +186,7 @@ def test_an_ordinary_step_waits_for_the_gpu_once(recwarn):
 def test_a_failed_check_in_a_kernel_is_not_called_our_fault(tmp_path):
     cell = """
 import contextlib, torch
-from autograd_pitfalls import diagnose
+from autograd_pitfalls import diagnose, snapshot
 with contextlib.suppress(RuntimeError), diagnose() as report:
     weight = torch.nn.Parameter(torch.ones(2, device="cuda"))
     loss = torch.nn.functional.binary_cross_entropy(weight * torch.nan, weight.detach())
@@ -240,7 +270,7 @@ def test_check_gradients_turns_tf32_off_and_back_however_it_was_set(setting, tmp
     cell = f"""
 import torch
 from torch.backends import cuda, cudnn, mkldnn
-from autograd_pitfalls import check_gradients
+from autograd_pitfalls import check_gradients, snapshot
 
 def settings():
     found = [x.fp32_precision for x in (cuda.matmul, cudnn.conv, cudnn.rnn, mkldnn.matmul)]

@@ -13,7 +13,7 @@ from .owners import Owners, Sighted
 Key = TypeVar("Key", bound=Hashable)
 Edges = TypeVar("Edges", bound=Sequence[tuple[Any, int]])
 Slot = tuple[str, State, int, tuple[int, int] | None]  # name, state, tensor and versions
-_STATISTICS = ("running_mean", "running_var")  # slots that hold buffers
+_BUFFERS = ("running_mean", "running_var", "dropout_state")  # slots; the last is cuDNN's
 
 
 class Reading(NamedTuple):
@@ -97,7 +97,7 @@ def shape(read: Reading) -> Snapshot:
         tensor = leaf = expects = marks = None
         if node in read.saved:
             saved = tuple(starmap(read.info, read.saved[node]))
-            weights += [slot[2] for slot in read.saved[node] if slot[0] in _STATISTICS]
+            weights += [slot[2] for slot in read.saved[node] if slot[0] in _BUFFERS]
         if node in read.functions:
             slots, marks = read.functions[node]
             stashed = tuple(starmap(read.info, slots))
