@@ -12,6 +12,7 @@ from .text import one_line
 
 _LINES = [("#c4320a", "-"), ("#0b62a8", "--"), ("#2b7a3d", ":"), ("#6b4fa0", "-.")]
 _DIGITS = re.compile(r"(?<=\.\d\d)\d+")
+_POSITION = re.compile(r' (?:[dxy]="|transform="(?:rotate|translate))[^"]*"')
 _LEGEND: dict[str, Any] = {"frameon": False, "borderpad": 0, "borderaxespad": 0.3}
 
 
@@ -71,8 +72,8 @@ def chart(
             return buffer.getvalue()
 
     points = {name: [float(value) for value in values] for name, values in curves.items()}
-    # A path's last digits differ between processors. Two decimals are finer than any screen.
-    svg = re.sub(r' d="[^"]*"', lambda path: _DIGITS.sub("", path[0]), render("svg").decode())
+    # A position's last digits differ between processors. Two decimals are finer than any screen.
+    svg = _POSITION.sub(lambda place: _DIGITS.sub("", place[0]), render("svg").decode())
     return Picture(svg[svg.index("<svg") :], title, png=lambda: render("png"))
 
 
