@@ -720,3 +720,13 @@ def test_nor_is_a_misspelt_helper(run_cells):
 )
 def test_a_fix_in_another_cell_and_helpers_beside_it_are_accepted(run_cells, cells):
     assert repr(run_cells(*cells)).startswith("Solved.")
+
+
+def test_a_variable_that_has_gone_claims_no_storage(task):
+    def square(x):
+        passing = x + 1
+        return (passing + 1) * x
+
+    graph = task.check(square).graph.snapshot
+    (gone,) = [t for node in graph.nodes for t in node.results if t.variable == "passing"]
+    assert gone.shape == (2,) and gone.storages == ()

@@ -26,7 +26,7 @@ from torch.optim.optimizer import (
 
 from ...frames import locals_of
 from ...graph import internals, walk
-from ...graph.model import Snapshot
+from ...graph.model import Snapshot, TensorInfo
 from ...pictures.text import shape_text
 from .differences import Numbers, agree, numbers
 from .runs import MANY_ROUTES, PASS, STEP, Event, Leaf, Run
@@ -188,7 +188,7 @@ class Watch:
         live = list(walk.in_engine_order(tensor.grad_fn for tensor in outputs))
         ends = {output.node for output in graph.outputs}
         nodes = (
-            node._replace(results=real.metadata.get(self._names, ()))
+            node._replace(results=tuple(map(_name_only, real.metadata.get(self._names, ()))))
             if not node.results and i not in ends
             else node
             for i, (node, real) in enumerate(zip(graph.nodes, live, strict=True))
@@ -251,6 +251,11 @@ class Watch:
             for node, real in zip(self.run.graph.nodes, live, strict=True):
                 if node.results:
                     real.metadata[self._names] = node.results
+
+
+def _name_only(tensor: TensorInfo) -> TensorInfo:
+    """Its storage may have been freed since, and another given the same identity."""
+    return tensor._replace(storages=())
 
 
 def _stamp(leaf: Tensor) -> tuple[int, int] | None:
