@@ -61,3 +61,9 @@ def test_the_course_the_facts_the_rules_and_the_reports_need_no_torch():
     names = ", ".join(module.removesuffix(".__init__") for module in modules)
     code = f"import sys; sys.modules['torch'] = None; import {names}"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_importing_the_helpers_leaves_the_slow_imports_until_they_are_needed():
+    slow = "{'torch._dynamo', 'matplotlib'} & sys.modules.keys()"
+    code = f"import sys; from autograd_pitfalls import *; assert not {slow}, {slow}"
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -120,14 +120,14 @@ class Exercise:
     def passes(self, outcome: Outcome) -> bool:
         return sum(self.marks(outcome).values()) == len(self.expected)
 
-    def _try(self, source: str) -> Outcome | None:
+    def _try(self, source: str, watched: bool = True) -> Outcome | None:
         """Run code that is not the learner's, out of sight. None if it cannot be loaded."""
         with contextlib.redirect_stdout(io.StringIO()), aside():
             try:
                 attempt = self._load(source)
             except Exception:
                 return None
-            return judging.observe(self.trial, attempt)
+            return judging.observe(self.trial, attempt, watched=watched)
 
     def _why(self, outcome: Outcome, source: str) -> str | None:
         """The reason that belongs to the tempting fix which behaves as this attempt did.
@@ -143,7 +143,7 @@ class Exercise:
         telltales = {why: judging.vocabulary(fix) - innocent for why, fix in self.tempting.items()}
         for reason in sorted(telltales, key=lambda why: -len(telltales[why])):
             if telltales[reason] <= used:
-                theirs = self._try(self.tempting[reason])
+                theirs = self._try(self.tempting[reason], watched=False)
                 if not (theirs and judging.alike(outcome, theirs, self.tolerance)):
                     continue
                 if outcome.error is None or isinstance(outcome.error, RuntimeError):

@@ -1,11 +1,11 @@
 """Private PyTorch names that several parts of the diagnoser need, and the lessons do not."""
 
 import inspect
+import sys
 from functools import partial
 from typing import Any
 
 import torch
-from torch._dynamo import compiled_autograd
 from torch.utils import _python_dispatch, checkpoint
 
 from ...graph.internals import GradFn
@@ -51,7 +51,8 @@ def place_mode(mode: torch.overrides.TorchFunctionMode, under: int | None) -> in
 
 
 def autograd_is_compiled() -> bool:
-    return compiled_autograd.compiled_autograd_enabled
+    module = sys.modules.get("torch._dynamo.compiled_autograd")  # importing Dynamo is slow
+    return bool(module and module.compiled_autograd_enabled)
 
 
 def is_once_differentiable(function: Any) -> bool:
