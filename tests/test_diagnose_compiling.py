@@ -203,3 +203,20 @@ def test_a_compiled_update_is_judged_by_its_effect(fault, by_hand):
             step()
     assert [found.kind for found in report.findings + report.suspicions] == [fault] * bool(fault)
     assert report.checked.steps == 10 and report.checked.changed
+
+
+def test_a_compiled_pass_for_an_inputs_gradient_is_not_proved_to_be_wasted():
+    @torch.compile(backend="aot_eager")
+    def perturbed(x):
+        model(x.requires_grad_()).sum().backward()
+        return (x + 0.1 * x.grad.sign()).detach()
+
+    with diagnose() as report:
+        model = nn.Linear(2, 1)
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for _ in range(10):
+            x = perturbed(torch.randn(3, 2))
+            optimizer.zero_grad()
+            model(x).square().mean().backward()
+            optimizer.step()
+    assert not report.findings and report.checked.passes == 20

@@ -16,7 +16,7 @@ from torch.optim import Optimizer
 
 from ...graph import internals
 from ..facts import UNKNOWN, Checked, Clipping, Deliveries, Leaf, LeftOver, Site
-from . import sites, traits
+from . import scopes, sites, traits
 from .history import FIRST_SAMPLES, Call, Pass, Raised, Write, extent, held_by
 from .patching import Original
 from .watcher import Patch, Watcher
@@ -221,6 +221,7 @@ class Ledger(Watcher):
                 first = next(leaf for leaf, _, _ in filling if leaf.optimizer)
                 line = self.run.deliveries[site] = Deliveries(first)
             line.count += 1
+            line.inspected |= bool(scopes.now.scope.compiled)  # there, no read of `.grad` is seen
             for node in backward.nodes if backward.sampled else ():
                 hooked = internals.function_of(node) is internals.HOOK_MARKER
                 line.inspected |= hooked or _INSPECTED in node.metadata
