@@ -32,7 +32,9 @@ def main() -> None:
     floors = []
     lessons: dict[tuple[str, bool], list[tuple[float, float]]] = {}
     for lesson in course.lessons():
-        for _ in range(5 if lesson.core else 1) if not wanted or lesson.name in wanted else ():
+        if wanted and lesson.name not in wanted:
+            continue
+        for _ in range(5 if lesson.core else 1):
             floors.append(seconds(new_notebook(cells=[new_code_cell("import torch")])))
             runs = lessons.setdefault((lesson.name, lesson.core), [])
             runs.append(seconds(nbformat.read(lesson.path, as_version=4)))

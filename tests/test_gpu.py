@@ -186,7 +186,7 @@ def test_an_ordinary_step_waits_for_the_gpu_once(recwarn):
 def test_a_failed_check_in_a_kernel_is_not_called_our_fault(tmp_path):
     cell = """
 import contextlib, torch
-from autograd_pitfalls import diagnose, snapshot
+from autograd_pitfalls import diagnose
 with contextlib.suppress(RuntimeError), diagnose() as report:
     weight = torch.nn.Parameter(torch.ones(2, device="cuda"))
     loss = torch.nn.functional.binary_cross_entropy(weight * torch.nan, weight.detach())
@@ -270,7 +270,7 @@ def test_check_gradients_turns_tf32_off_and_back_however_it_was_set(setting, tmp
     cell = f"""
 import torch
 from torch.backends import cuda, cudnn, mkldnn
-from autograd_pitfalls import check_gradients, snapshot
+from autograd_pitfalls import check_gradients
 
 def settings():
     found = [x.fp32_precision for x in (cuda.matmul, cudnn.conv, cudnn.rnn, mkldnn.matmul)]

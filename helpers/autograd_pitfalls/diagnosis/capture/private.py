@@ -19,7 +19,6 @@ CHECKPOINT_GENERATOR = checkpoint, _GENERATOR + "_impl" * hasattr(checkpoint, _G
 open_saved_tensor_hooks = partial(torch._C._autograd._top_saved_tensors_default_hooks, False)
 dynamo_callback = torch._C._dynamo.eval_frame.get_eval_frame_callback
 set_dynamo_callback: Any = torch._C._dynamo.eval_frame.set_eval_frame
-_len_mode_stack = torch._C._len_torch_function_stack
 is_tracing = torch._C._is_tracing
 without_dispatch_modes = _python_dispatch._disable_current_modes
 autocast_is_on = torch._C._is_any_autocast_enabled
@@ -39,7 +38,8 @@ def place_mode(mode: torch.overrides.TorchFunctionMode, under: int | None) -> in
 
     Returns where it was. It must go back there, since a `with` block pops whatever is on top.
     """
-    modes = [torch._C._pop_torch_function_stack() for _ in range(_len_mode_stack())]
+    depth = torch._C._len_torch_function_stack()
+    modes = [torch._C._pop_torch_function_stack() for _ in range(depth)]
     before = next((i for i, other in enumerate(modes) if other is mode), None)
     if before is not None:
         del modes[before]

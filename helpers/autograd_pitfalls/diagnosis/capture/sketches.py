@@ -172,7 +172,7 @@ def _placed(
     shown: dict[str, Source],
 ) -> Snapshot:
     if snapshot.traced:
-        return replace(snapshot)
+        return snapshot
     nodes = []
     for node, place, birth in zip(snapshot.nodes, places, modules, strict=True):
         if isinstance(place, Site) and place != UNKNOWN:

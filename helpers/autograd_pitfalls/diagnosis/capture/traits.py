@@ -59,7 +59,7 @@ RECURRENT = _trait("lstm gru rnn_tanh rnn_relu")
 
 # Passes on every entry of its gradient, and no other.
 REARRANGE = _trait(nodes="View UnsafeView ReshapeAlias T Transpose Permute Squeeze Unsqueeze Clone")
-_RESHAPE = " ".join(VIEW.nodes) + " UnsafeView ReshapeAlias Clone Alias ToCopy Repeat"
+_RESHAPE = " ".join(VIEW.nodes | REARRANGE.nodes) + " Alias ToCopy Repeat"
 # Applies weights to its input.
 LAYER = _trait(
     nodes="Addmm Mm Bmm Mv Convolution NativeLayerNorm NativeBatchNorm NativeGroupNorm "
